@@ -1,0 +1,3 @@
+"""A GitOps controller for Amazon EMR."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Everything that talks to EMR, STS, Secrets Manager and the job's buckets."""

@@ -1,0 +1,1 @@
+"""The pass and the daemon: observe within the quota, plan, act, record."""

@@ -1,0 +1,1 @@
+"""Turns clusters, RunJobFlow requests and mrjob.conf files into manifests."""

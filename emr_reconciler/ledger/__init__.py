@@ -1,0 +1,1 @@
+"""What EMR cannot remember for us, replaced by compare-and-swap."""

@@ -1,0 +1,47 @@
+"""What a ledger needs from storage: small documents, replaced by compare-and-swap, and a lock.
+
+Safety rests on the swap. The lock only saves work, since a paused process can outlive it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from emr_reconciler.model.problems import UserError
+
+
+class StoreError(UserError):
+    """The store is unreachable, full or corrupt. A write that raised this may still have landed."""
+
+
+class Conflict(Exception):
+    """Someone else replaced the document first."""
+
+
+class LockTaken(Exception):
+    """Its text says who holds the lock, and since when."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    body: str
+    version: str
+
+
+class Store(Protocol):
+    location: str
+
+    def read_all(self) -> Mapping[str, Stored]:
+        """Every document as it is now. Creates nothing, and fetches only what changed."""
+
+    def swap(self, key: str, body: str, expected: str | None) -> str:
+        """Durably replace version `expected` (None: no such document) and return the new version."""
+
+    def acquire(self, holder: str) -> None:
+        """Take the lock or raise LockTaken."""
+
+    def holds_lock(self) -> bool:
+        """Whether the lock is still ours. Costs no I/O."""
+
+    def close(self) -> None:
+        """Release the lock, if held, and all resources. The store may be used again afterwards."""

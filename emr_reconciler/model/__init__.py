@@ -1,0 +1,1 @@
+"""Manifests, observed clusters, records and actions. No I/O."""

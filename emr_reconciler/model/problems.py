@@ -1,0 +1,20 @@
+"""What can go wrong in a way that the user can mend. None of these is shown with a traceback."""
+
+from dataclasses import dataclass
+
+
+class UserError(Exception):
+    """Its text is one line that names the cause and says what to do."""
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    """A fault in an input file. Line and column count from 1."""
+
+    file: str
+    line: int
+    column: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}: {self.message}"

@@ -1,0 +1,1 @@
+"""Decides what to do. Pure: no I/O, clock, randomness or logs."""

@@ -1,0 +1,1 @@
+"""Turns a directory or a Git commit into validated manifests."""

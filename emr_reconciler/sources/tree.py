@@ -1,0 +1,42 @@
+"""What every source hands over: the files of one revision, as bytes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from emr_reconciler.model.problems import Problem, UserError
+
+MAX_MANIFEST_BYTES = 1 << 20
+MAX_MANIFEST_FILES = 50_000
+MAX_SOURCE_BYTES = 128 << 20
+MAX_JOB_FILE_BYTES = 256 << 20
+
+
+class SourceError(UserError):
+    """The source, or a file in it, cannot be read."""
+
+
+@dataclass(frozen=True)
+class JobFile:
+    sha256: str
+    read: Callable[[], bytes]  # raises SourceError if the content no longer has that hash
+
+
+@dataclass(frozen=True)
+class Tree:
+    identity: str  # what a ledger is bound to; holds no credentials
+    revision: str
+    files: Mapping[str, bytes]  # the manifest files, by relative POSIX path
+    problems: tuple[Problem, ...]  # manifest files or folders that could not be read
+    job_file: Callable[[str], JobFile]  # any file by relative path, ignored or not; raises SourceError
+
+
+class Source(Protocol):
+    label: str  # for messages; holds no credentials
+    prune_after: float  # how long a manifest must be gone before that is believed
+
+    def fetch(self) -> Tree:
+        """The newest revision, whole, or SourceError."""
+
+    def precedes(self, revision: str, other: str) -> bool:
+        """Whether `revision` is known to be older than `other`."""
