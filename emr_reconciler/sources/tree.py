@@ -16,6 +16,10 @@ class SourceError(UserError):
     """The source, or a file in it, cannot be read."""
 
 
+class UnverifiedCommit(SourceError):
+    """The commit is not signed by an allowed key."""
+
+
 @dataclass(frozen=True)
 class JobFile:
     sha256: str
@@ -38,5 +42,8 @@ class Source(Protocol):
     def fetch(self) -> Tree:
         """The newest revision, whole, or SourceError."""
 
+    def fetch_revision(self, revision: str) -> Tree:
+        """The revision that an earlier Tree named, verified like any other, or SourceError."""
+
     def precedes(self, revision: str, other: str) -> bool:
-        """Whether `revision` is known to be older than `other`."""
+        """Whether `revision` is known to be older than `other`. SourceError if we could not ask."""
