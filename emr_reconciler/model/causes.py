@@ -51,12 +51,7 @@ PATTERNS = (
     Pattern(
         "YARN killed a container for using too much memory",
         "Raise spark.executor.memoryOverhead or mapreduce.{map,reduce}.memory.mb, or use more partitions.",
-        (
-            "physical memory limit",
-            "virtual memory limit",
-            "exceeding memory limits",
-            "'PHYSICAL' memory limit",
-        ),
+        ("physical memory limit", "virtual memory limit", "exceeding memory limits", "'PHYSICAL' memory limit"),
     ),
     Pattern(
         "The job ran out of memory",
@@ -87,12 +82,7 @@ PATTERNS = (
     Pattern(
         "A class is missing",
         "Check mainClass, and ship the jar that holds the class, built for this release's Scala and Spark.",
-        (
-            "ClassNotFoundException",
-            "NoClassDefFoundError",
-            "Could not find or load main class",
-            "Failed to load class",
-        ),
+        ("ClassNotFoundException", "NoClassDefFoundError", "Could not find or load main class", "Failed to load class"),
     ),
     Pattern(
         "An input is missing",

@@ -47,9 +47,7 @@ class Account:
             raise invalid("Specified job flow ID not valid.")
         return self.clusters[cluster_id]
 
-    def page(
-        self, member: str, items: Iterable[T], key: Callable[[T], object], view: Callable[[T], Json]
-    ) -> Json:
+    def page(self, member: str, items: Iterable[T], key: Callable[[T], object], view: Callable[[T], Json]) -> Json:
         """A marker names the next item rather than an offset, so pages hold still as items come and go."""
         found = list(itertools.islice(items, self.page_size + 1))
         page: Json = {member: [view(item) for item in found[: self.page_size]]}

@@ -98,9 +98,7 @@ class Cluster:
             return
         self._transition.cancel()
         if seconds is not None:
-            message = (
-                f"Terminated according to the attached auto-termination policy after {seconds} idle seconds"
-            )
+            message = f"Terminated according to the attached auto-termination policy after {seconds} idle seconds"
             self._transition = self._world.after(seconds, lambda: self.shut_down("USER_REQUEST", message))
 
     def resize(self, pool: Pool, requested: Capacity, may_fail: bool = True) -> None:
@@ -125,9 +123,7 @@ class Cluster:
 
     def fail(self, failure: Failure) -> None:
         if self.is_live:
-            self._error_details = [
-                {"ErrorCode": failure.reason, "ErrorMessage": failure.message, "ErrorData": []}
-            ]
+            self._error_details = [{"ErrorCode": failure.reason, "ErrorMessage": failure.message, "ErrorData": []}]
             self.shut_down(*failure)
 
     def summary(self) -> Json:

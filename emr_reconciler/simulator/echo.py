@@ -32,8 +32,7 @@ def fixed_fields(request: Json, version: Version, region: str) -> Json:
         "Ec2InstanceAttributes": _ec2_attributes(request, region),
         "Configurations": configurations(request.get("Configurations", [])),
         "KerberosAttributes": {
-            name: value if name == "Realm" else MASK
-            for name, value in request.get("KerberosAttributes", {}).items()
+            name: value if name == "Realm" else MASK for name, value in request.get("KerberosAttributes", {}).items()
         },
         "ScaleDownBehavior": request.get("ScaleDownBehavior", "TERMINATE_AT_TASK_COMPLETION"),
         "PlacementGroups": request.get("PlacementGroupConfigs", []),
@@ -91,8 +90,7 @@ def configurations(sent: list[Json]) -> list[Json]:
             Classification=item.get("Classification"),
             Configurations=configurations(item.get("Configurations", [])) or None,
             Properties={
-                key: MASK if "password" in key.lower() else value
-                for key, value in item.get("Properties", {}).items()
+                key: MASK if "password" in key.lower() else value for key, value in item.get("Properties", {}).items()
             },
         )
         for item in sent
@@ -121,9 +119,7 @@ def _default_devices(instance_type: str) -> list[Json]:
     if has_instance_store:
         return []
     count, gigabytes = _DEFAULT_VOLUMES.get(size, (4, 128))
-    return [
-        {"VolumeSpecification": {"VolumeType": "gp2", "SizeInGB": gigabytes}, "VolumesPerInstance": count}
-    ]
+    return [{"VolumeSpecification": {"VolumeType": "gp2", "SizeInGB": gigabytes}, "VolumesPerInstance": count}]
 
 
 def instance_type(config: Json) -> Json:

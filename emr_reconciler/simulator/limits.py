@@ -22,9 +22,7 @@ def require(condition: object, message: str) -> None:
 
 def check_launch(request: Json, version: Version) -> None:
     require(not re.search(r"[<>$|`]", request["Name"]), "The cluster name cannot contain <, >, $, | or `.")
-    require(
-        len(request.get("BootstrapActions", [])) <= 16, "A cluster can have at most 16 bootstrap actions."
-    )
+    require(len(request.get("BootstrapActions", [])) <= 16, "A cluster can have at most 16 bootstrap actions.")
     require(re.match(r"s3[an]?://.", request.get("LogUri", "s3://unset")), "The log URI must be an S3 path.")
     if "AmiVersion" in request:
         excluded, by = ("Applications", "Configurations"), "an AMI version"
@@ -52,8 +50,7 @@ def check_concurrency(level: int, version: Version) -> None:
 def check_steps(steps: list[Json], active: int, concurrency: int) -> None:
     require(
         active + len(steps) <= 256,
-        "Maximum number of active steps(State = 'Running', 'Pending' or 'Cancel_Pending')"
-        " for cluster exceeded.",
+        "Maximum number of active steps(State = 'Running', 'Pending' or 'Cancel_Pending') for cluster exceeded.",
     )
     for step in steps:
         jar = step["HadoopJarStep"]
@@ -67,9 +64,7 @@ def check_steps(steps: list[Json], active: int, concurrency: int) -> None:
         )
 
 
-def with_tags(
-    tags: dict[str, str], added: list[Json], refuse: Callable[[str], ServiceError]
-) -> dict[str, str]:
+def with_tags(tags: dict[str, str], added: list[Json], refuse: Callable[[str], ServiceError]) -> dict[str, str]:
     merged = dict(tags)
     for tag in added:
         key, value = tag.get("Key", ""), tag.get("Value", "")
@@ -86,13 +81,9 @@ def with_tags(
 def check_roles(roles: list[str], fleets: bool) -> None:
     noun, allowed = ("fleet", _FLEETS_PER_ROLE) if fleets else ("group", _GROUPS_PER_ROLE)
     require("MASTER" in roles, f"A master instance {noun} is required.")
-    require(
-        "CORE" in roles or "TASK" not in roles, f"A task instance {noun} requires a core instance {noun}."
-    )
+    require("CORE" in roles or "TASK" not in roles, f"A task instance {noun} requires a core instance {noun}.")
     for role, count in Counter(roles).items():
-        require(
-            count <= allowed[role], f"At most {allowed[role]} instance {noun}(s) may have the role {role}."
-        )
+        require(count <= allowed[role], f"At most {allowed[role]} instance {noun}(s) may have the role {role}.")
 
 
 def check_count(role: str, count: int) -> None:
@@ -142,9 +133,7 @@ def check_auto_scaling(policy: Json, role: str, launch: Json) -> None:
     require(role != "MASTER", "The master instance group cannot have an automatic scaling policy.")
     require("AutoScalingRole" in launch, "Automatic scaling requires a cluster with an AutoScalingRole.")
     bounds = policy["Constraints"]
-    require(
-        0 <= bounds["MinCapacity"] <= bounds["MaxCapacity"], "MinCapacity must be between 0 and MaxCapacity."
-    )
+    require(0 <= bounds["MinCapacity"] <= bounds["MaxCapacity"], "MinCapacity must be between 0 and MaxCapacity.")
 
 
 def check_managed_scaling(policy: Json, version: Version, fleets: bool) -> None:

@@ -23,10 +23,7 @@ def launch_pools(world: World, request: Json) -> list[Pool]:
         sum(map(bool, (simple, groups, fleets))) == 1,
         "Specify instances in exactly one way: by types and count, as instance groups or as instance fleets.",
     )
-    if fleets:
-        pools = _new_fleets(world, fleets, request)
-    else:
-        pools = _new_groups(world, groups or _as_groups(simple), request)
+    pools = _new_fleets(world, fleets, request) if fleets else _new_groups(world, groups or _as_groups(simple), request)
     limits.check_roles([pool.role for pool in pools], bool(fleets))
     # Lists do not follow the order of the request.
     return pools[::-1]
@@ -167,9 +164,7 @@ def modify_instance_fleet(account: Account, request: Json) -> Json:
     targets = pick(change, "TargetOnDemandCapacity", "TargetSpotCapacity")
     require(len(targets) != 1, "Both TargetOnDemandCapacity and TargetSpotCapacity must be specified.")
     requested = fleet_target(targets) if targets else fleet.requested
-    require(
-        fleet.role != "MASTER" or requested == fleet.requested, "The master instance fleet cannot be resized."
-    )
+    require(fleet.role != "MASTER" or requested == fleet.requested, "The master instance fleet cannot be resized.")
     config = fleet.config | change
     limits.check_fleet(config, cluster.request)
     fleet.about_to_change()

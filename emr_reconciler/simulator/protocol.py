@@ -40,8 +40,7 @@ def parse(headers: Headers, body: bytes) -> Request | Reply:
     """An EMR request, or the answer to anything else."""
     # botocore holds its headers as bytes until they are sent.
     fields = {
-        name.lower(): value.decode("latin-1") if isinstance(value, bytes) else value
-        for name, value in headers.items()
+        name.lower(): value.decode("latin-1") if isinstance(value, bytes) else value for name, value in headers.items()
     }
     target = fields.get("x-amz-target", "")
     if not target.startswith(_TARGET_PREFIX):

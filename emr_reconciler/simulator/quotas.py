@@ -6,8 +6,7 @@ _SHARED = (25, 5.0)
 _OPERATIONS_BY_SIZE_AND_REFILL = {
     (10, 1.0): "DescribeCluster ListInstanceGroups ListBootstrapActions",
     (20, 0.5): "ListClusters",
-    (10, 0.5): "RunJobFlow AddJobFlowSteps TerminateJobFlows CancelSteps ListSteps DescribeStep"
-    " ModifyCluster",
+    (10, 0.5): "RunJobFlow AddJobFlowSteps TerminateJobFlows CancelSteps ListSteps DescribeStep ModifyCluster",
     (5, 0.5): "AddTags RemoveTags ModifyInstanceGroups AddInstanceFleet ModifyInstanceFleet"
     " ListInstanceFleets PutAutoScalingPolicy RemoveAutoScalingPolicy",
     (5, 0.2): "AddInstanceGroups SetTerminationProtection SetVisibleToAllUsers",

@@ -73,9 +73,7 @@ class Fault(NamedTuple):
 _INTERNAL = ServiceError("InternalServerError", "The request failed because of an internal error.")
 FAULTS = {
     "throttle": Fault(False, ServiceError("ThrottlingException", "Rate exceeded")),
-    "deny": Fault(
-        False, ServiceError("AccessDeniedException", "User is not authorized to perform this operation.")
-    ),
+    "deny": Fault(False, ServiceError("AccessDeniedException", "User is not authorized to perform this operation.")),
     "invalid": Fault(False, ServiceError("ValidationException", "The request is not valid.")),
     "error": Fault(False, _INTERNAL),
     "error_after": Fault(True, _INTERNAL),

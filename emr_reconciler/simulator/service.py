@@ -191,9 +191,7 @@ class Simulator:
     def kill(self, cluster_id: str) -> None:
         """The master is lost, protected or not."""
         with self._world.current():
-            self._account.job_flow(cluster_id).fail(
-                Failure("INSTANCE_FAILURE", "The master node was terminated.")
-            )
+            self._account.job_flow(cluster_id).fail(Failure("INSTANCE_FAILURE", "The master node was terminated."))
 
     def scale(self, cluster_id: str, role: str, count: int) -> None:
         """Resizes a group or fleet of this role as a scaling policy would. A fleet keeps its Spot share."""

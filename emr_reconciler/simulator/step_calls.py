@@ -66,9 +66,7 @@ def list_steps(account: Account, request: Json) -> Json:
             if (step.phase in states if states else step in wanted) and step.number >= (first or 0)
         )
     else:
-        steps = (
-            step for step in reversed(cluster.queue.history.values()) if first is None or step.number <= first
-        )
+        steps = (step for step in reversed(cluster.queue.history.values()) if first is None or step.number <= first)
     listed = (step for step in steps if account.world.is_listed(step.created))
     return account.page("Steps", listed, lambda step: step.number, lambda step: _summary(cluster, step))
 

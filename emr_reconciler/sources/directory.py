@@ -42,14 +42,7 @@ class _Stamp(NamedTuple):
 
     @classmethod
     def of(cls, status: os.stat_result) -> "_Stamp":
-        return cls(
-            status.st_mode,
-            status.st_dev,
-            status.st_ino,
-            status.st_size,
-            status.st_mtime_ns,
-            status.st_ctime_ns,
-        )
+        return cls(status.st_mode, status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 class _Reading(NamedTuple):
@@ -247,9 +240,7 @@ class DirectorySource:
             real = locate_job_file(folder, path)
             stamp, sha256 = self._job_hashes.get(path, (None, ""))
             if stamp != folder.file_stamps[real]:
-                stamp, sha256, content = _read(
-                    folder.prefix + real, folder.file_stamps[real], MAX_JOB_FILE_BYTES
-                )
+                stamp, sha256, content = _read(folder.prefix + real, folder.file_stamps[real], MAX_JOB_FILE_BYTES)
                 refuse_lfs_pointer(content)
                 self._job_hashes[path] = stamp, sha256
         except Unreadable as cause:

@@ -31,9 +31,7 @@ def _folder(path: str) -> str:
 class GitSource:
     prune_after: float = 0
 
-    def __init__(
-        self, location: str, *, ref: str | None, path: str | None, allowed_signers: Path | None
-    ) -> None:
+    def __init__(self, location: str, *, ref: str | None, path: str | None, allowed_signers: Path | None) -> None:
         self._remote = parse_remote(location)
         self._ref = "HEAD" if ref is None else ref
         if _NOT_A_REF.search(self._ref):
@@ -120,9 +118,7 @@ class GitSource:
             volume.load(selection.files.values())
             files = {path: volume.read(real) for path, real in sorted(selection.files.items())}
             self._volume = volume
-            self._tree = Tree(
-                self._identity, commit, files, tuple(sorted(selection.problems)), volume.job_file
-            )
+            self._tree = Tree(self._identity, commit, files, tuple(sorted(selection.problems)), volume.job_file)
         return self._tree
 
     def _verify(self, commit: str, allowed_signers: Path) -> None:

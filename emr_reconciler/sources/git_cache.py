@@ -33,9 +33,7 @@ class GitCache:
     def list_remote(self, *patterns: str) -> dict[str, str]:
         """Ref name to hash. HEAD's branch is under `HEAD@`, a tag's commit under `name^{}`."""
         # Outside any repository, so neither a damaged cache nor the working folder's one has a say.
-        listing = remote_git(
-            self._remote, Path(os.devnull), "ls-remote", "--symref", "--", self._remote.url, *patterns
-        )
+        listing = remote_git(self._remote, Path(os.devnull), "ls-remote", "--symref", "--", self._remote.url, *patterns)
         refs = {}
         for line in os.fsdecode(listing).splitlines():
             value, _, name = line.partition("\t")

@@ -121,7 +121,5 @@ class CommitVolume:
         return JobFile(self._job_hashes[entry.object_id], read)
 
     def _job_content(self, entry: _Entry) -> bytes:
-        command = partial(
-            local_git, self._cache.git_dir, "cat-file", "blob", entry.object_id, limit=entry.size
-        )
+        command = partial(local_git, self._cache.git_dir, "cat-file", "blob", entry.object_id, limit=entry.size)
         return self._cache.reading(self._commit, command)

@@ -47,8 +47,7 @@ _REMOTE_SETTINGS = (
     "gc.pruneExpire=never",
 )
 _CREDENTIAL_HELPER = (
-    '!f() { if [ "$1" = get ]; then '
-    'printf "username=%s\\npassword=%s\\n" "$URL_LOGIN" "$URL_SECRET"; fi; }; f'
+    '!f() { if [ "$1" = get ]; then printf "username=%s\\npassword=%s\\n" "$URL_LOGIN" "$URL_SECRET"; fi; }; f'
 )
 
 

@@ -13,9 +13,7 @@ from emr_reconciler.sources.tree import SourceError
 PROTOCOLS = ("https", "http", "ssh", "git", "file")
 
 _HOST = r"(?:\w[\w.-]*|\[[0-9A-Fa-f:.]+\])"
-_URL = re.compile(
-    rf"(?P<scheme>\w+)://(?:(?P<login>[^/]*)@)?(?P<host>{_HOST}(?::\d+)?)(?P<path>/[^@?#]*)?", re.ASCII
-)
+_URL = re.compile(rf"(?P<scheme>\w+)://(?:(?P<login>[^/]*)@)?(?P<host>{_HOST}(?::\d+)?)(?P<path>/[^@?#]*)?", re.ASCII)
 _SSH_USER = re.compile(r"\w[\w.+@-]*", re.ASCII)
 _SCP_LIKE = re.compile(rf"(?:{_SSH_USER.pattern}@)?{_HOST}:(?![:-]|//)[^@]+", re.ASCII)
 

@@ -157,9 +157,7 @@ def _ignore_rules(volume: Volume) -> Callable[[str], bool]:
     except UnicodeDecodeError:
         raise SourceError(f"{IGNORE_FILE} is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, re.error):
-        raise SourceError(
-            f"{IGNORE_FILE} has an invalid pattern; check its backslashes and brackets"
-        ) from None
+        raise SourceError(f"{IGNORE_FILE} has an invalid pattern; check its backslashes and brackets") from None
 
 
 class Selection:
@@ -211,11 +209,7 @@ class Selection:
                     harmless = (
                         (kind not in (Kind.FILE, Kind.SPECIAL) and ignored(path + "/"))
                         or ignored(path)
-                        or (
-                            kind is Kind.LINK
-                            and not is_manifest_name(name)
-                            and self._volume.links_to_file(real)
-                        )
+                        or (kind is Kind.LINK and not is_manifest_name(name) and self._volume.links_to_file(real))
                     )
                     if not harmless:
                         self.problems.append(problem_at(path, cause))

@@ -45,9 +45,7 @@ class Wire:
         self.sim = sim
 
     def __call__(self, operation, **params):
-        reply = self.sim.respond(
-            {"X-Amz-Target": f"ElasticMapReduce.{operation}"}, json.dumps(params).encode()
-        )
+        reply = self.sim.respond({"X-Amz-Target": f"ElasticMapReduce.{operation}"}, json.dumps(params).encode())
         if reply is None:
             raise ServiceError("no reply", "")
         document = json.loads(reply.body)

@@ -49,8 +49,7 @@ def test_groups_change_only_on_a_ready_cluster_and_atomically(emr, clock):
         emr.modify_group(cluster_id, "CORE", InstanceCount=5)
     clock.advance(READY)
     changes = [
-        {"InstanceGroupId": emr.group(cluster_id, role)["Id"], "InstanceCount": 3}
-        for role in ("CORE", "MASTER")
+        {"InstanceGroupId": emr.group(cluster_id, role)["Id"], "InstanceCount": 3} for role in ("CORE", "MASTER")
     ]
     with pytest.raises(ServiceError, match="cannot be resized"):
         emr("ModifyInstanceGroups", InstanceGroups=changes)
@@ -79,9 +78,7 @@ def test_reconfiguration_waits_for_a_resize_merges_and_rolls_back(emr, sim, cloc
         )
 
     cluster_id = emr.launch_and_wait(groups=[group("MASTER"), group("CORE", Configurations=site(a="1"))])
-    emr.modify_group(
-        cluster_id, "CORE", InstanceCount=3, Configurations=site(b="2"), ReconfigurationType="MERGE"
-    )
+    emr.modify_group(cluster_id, "CORE", InstanceCount=3, Configurations=site(b="2"), ReconfigurationType="MERGE")
     clock.advance(120)
     assert configured() == ("RECONFIGURING", 1, 0, site(a="1"))
     clock.advance(60)

@@ -129,8 +129,7 @@ def test_failed_launches_and_lost_masters(emr, sim, clock):
     sim.kill(ids[2])
     clock.advance(DAY)
     assert [emr.ending(cluster_id) for cluster_id in ids] == [
-        ("TERMINATED_WITH_ERRORS", code)
-        for code in ("VALIDATION_ERROR", "BOOTSTRAP_FAILURE", "INSTANCE_FAILURE")
+        ("TERMINATED_WITH_ERRORS", code) for code in ("VALIDATION_ERROR", "BOOTSTRAP_FAILURE", "INSTANCE_FAILURE")
     ]
     assert [emr.step_states(cluster_id) for cluster_id in ids] == [["CANCELLED"]] * 3
     assert [sim.clusters[cluster_id].steps[0].started_at is None for cluster_id in ids] == [True, True, False]
@@ -192,9 +191,7 @@ def test_history_does_not_depend_on_how_often_anyone_looks(seed):
                 )
                 for _ in range(4)
             ]
-            emr.launch(
-                keep_alive=choose.random() < 0.5, Steps=steps, AutoTerminationPolicy={"IdleTimeout": 900}
-            )
+            emr.launch(keep_alive=choose.random() < 0.5, Steps=steps, AutoTerminationPolicy={"IdleTimeout": 900})
         for _ in range(looks):
             sim.clock.advance(8192 / looks)
             sim.call("ListClusters", ClusterStates=["STARTING"])

@@ -138,9 +138,7 @@ def test_job_files_stay_inside_the_source(tree_of, tmp_path):
 
 
 def test_fifos_and_denied_entries_are_problems(tmp_path, monkeypatch):
-    write_files(
-        tmp_path, {"a.yaml": "a", "denied.yaml": "", "denied/b.yaml": "", "b.yaml": tmp_path / "a.yaml"}
-    )
+    write_files(tmp_path, {"a.yaml": "a", "denied.yaml": "", "denied/b.yaml": "", "b.yaml": tmp_path / "a.yaml"})
     os.mkfifo(tmp_path / "pipe.yaml")
 
     def denying(call):  # chmod does not stop root

@@ -15,9 +15,7 @@ def repo(tmp_path):
 
 
 def cache():
-    (folder,) = (
-        path for path in platformdirs.user_cache_path("emr-reconciler").glob("git/*") if path.is_dir()
-    )
+    (folder,) = (path for path in platformdirs.user_cache_path("emr-reconciler").glob("git/*") if path.is_dir())
     return folder
 
 
@@ -128,9 +126,7 @@ def overwrite(pattern, content):
 
 
 DAMAGE = {
-    "locks": lambda: [
-        path.with_suffix(".lock").touch() for path in [*cache().glob("refs/*/*"), cache() / "config"]
-    ],
+    "locks": lambda: [path.with_suffix(".lock").touch() for path in [*cache().glob("refs/*/*"), cache() / "config"]],
     "deleted": lambda: shutil.rmtree(cache()),
     "packs lost": lambda: shutil.rmtree(cache() / "objects/pack"),
     "packs cut": lambda: overwrite("objects/pack/*.pack", b"PACK"),

@@ -112,9 +112,7 @@ def test_odd_urls_are_refused_without_being_quoted(url):
 
 @pytest.mark.parametrize("prefix", ["git@host.invalid:", "ssh://git@host.invalid"])
 def test_ssh_goes_through_the_users_command(repo, tmp_path, monkeypatch, prefix):
-    monkeypatch.setenv(
-        "GIT_SSH_COMMAND", script(tmp_path / "ssh", 'for last; do :; done; exec sh -c "$last"')
-    )
+    monkeypatch.setenv("GIT_SSH_COMMAND", script(tmp_path / "ssh", 'for last; do :; done; exec sh -c "$last"'))
     assert open_source(f"{prefix}{repo.path}").fetch().files == {"a.yaml": b"a"}
 
 

@@ -68,9 +68,7 @@ def test_survives_the_root_being_replaced(tmp_path):
 def test_survives_a_swapped_link(tmp_path, root):
     write_files(tmp_path, {"..1/jobs/a.yaml": "1", "..2/jobs/a.yaml": "2", "..data": Path("..1")})
     link, target = ("jobs", "..2/jobs") if root == "jobs" else ("..data", "..2")
-    write_files(
-        tmp_path, {"jobs": Path("..1/jobs")} if root == "jobs" else {"a.yaml": Path("..data/jobs/a.yaml")}
-    )
+    write_files(tmp_path, {"jobs": Path("..1/jobs")} if root == "jobs" else {"a.yaml": Path("..data/jobs/a.yaml")})
     with watched(tmp_path / root) as wakes_with:
         (tmp_path / "..next").symlink_to(target)
         (tmp_path / "..next").replace(tmp_path / link)

@@ -1,0 +1,47 @@
+"""Bootstrap actions as EMR takes them. `configureHadoop` becomes configurations on a release label."""
+
+from emr_reconciler.model.base import Json
+from emr_reconciler.model.placeholders import REGION
+from emr_reconciler.model.spec import BootstrapAction, Spec
+
+CONFIGURE_HADOOP = f"s3://{REGION}.elasticmapreduce/bootstrap-actions/configure-hadoop"
+SHELL = "file:///bin/bash"
+CLASSIFICATIONS = {
+    option: f"{site}-site"
+    for site in ("core", "hdfs", "mapred", "yarn")
+    for option in (f"-{site[0]}", f"--{site}-key-value")
+}
+
+
+def hadoop_options(action: BootstrapAction) -> list[str]:
+    """Options and values in turn, whether written as `[-m a=1]` or as `[-m, a=1]`."""
+    entries = action.configure_hadoop
+    return [word for entry in entries for word in (entry.split(None, 1) if entry[0] == "-" else [entry])]
+
+
+def bootstrap_actions(spec: Spec) -> list[Json]:
+    actions = []
+    for action in spec.bootstrap_actions:
+        if script := action.script_bootstrap_action:
+            name, call = script.path.rpartition("/")[2], script.to_api()
+        elif action.commands:
+            name, call = "Run commands", {"Path": SHELL, "Args": ["-e", "-c", "\n".join(action.commands)]}
+        elif spec.ami_version:
+            name, call = "Configure Hadoop", {"Path": CONFIGURE_HADOOP, "Args": hadoop_options(action)}
+        else:
+            continue
+        actions.append({"Name": action.name or name, "ScriptBootstrapAction": call})
+    return actions
+
+
+def configurations(spec: Spec) -> list[Json]:
+    merged = [configuration.to_api() for configuration in spec.configurations]
+    words = [] if spec.ami_version else [w for action in spec.bootstrap_actions for w in hadoop_options(action)]
+    for option, setting in zip(words[::2], words[1::2], strict=True):
+        classification = CLASSIFICATIONS[option]
+        entry = next((entry for entry in merged if entry["Classification"] == classification), None)
+        if entry is None:
+            merged.append(entry := {"Classification": classification})
+        key, _, value = setting.partition("=")
+        entry.setdefault("Properties", {})[key] = value
+    return merged

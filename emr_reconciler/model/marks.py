@@ -1,0 +1,72 @@
+"""What we leave in EMR so that it can be recognised without the ledger: cluster tags and step markers.
+
+Both carry a format version, and every later release must go on reading version 1.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, cast
+
+TAG_PREFIX = "emr-reconciler"
+OWNER_TAG, ID_TAG, TOKEN_TAG = f"{TAG_PREFIX}/owner", f"{TAG_PREFIX}/id", f"{TAG_PREFIX}/token"
+MARKER_LENGTH = len(" [er1.12345678.12345678.12345678]")
+
+Mode: TypeAlias = Literal["cluster", "job", "fed"]
+
+_TOKEN = re.compile(r"v1:(\w+):(cluster|job|fed):(\w*):(\w+)")
+_MARKER = re.compile(r"(.*) \[er1\.(\w{8})\.(\w{8})\.(\w{8})\]", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Ownership:
+    owner: str
+    id: str
+    token: str  # empty if the tag is missing or of a later format
+    mode: Mode = "cluster"
+    run_key: str = ""
+    work_digest: str = ""
+
+    def tags(self) -> list[dict[str, str]]:
+        token = f"v1:{self.token}:{self.mode}:{self.run_key}:{self.work_digest}"
+        pairs = {OWNER_TAG: self.owner, ID_TAG: self.id, TOKEN_TAG: token}
+        return [{"Key": key, "Value": value} for key, value in pairs.items()]
+
+    @classmethod
+    def read(cls, tags: dict[str, str]) -> "Ownership | None":
+        if OWNER_TAG not in tags or ID_TAG not in tags:
+            return None
+        if match := _TOKEN.fullmatch(tags.get(TOKEN_TAG, "")):
+            return cls(tags[OWNER_TAG], tags[ID_TAG], match[1], cast(Mode, match[2]), match[3], match[4])
+        return cls(tags[OWNER_TAG], tags[ID_TAG], "")
+
+
+@dataclass(frozen=True)
+class Marker:
+    """Steps have no tags, so this rides after the name, where it cannot affect the job."""
+
+    name: str
+    key: str
+    digest: str
+    token: str
+
+    def __str__(self) -> str:
+        return f"{self.name} [er1.{self.key}.{self.digest}.{self.token}]"
+
+    @classmethod
+    def read(cls, step_name: str) -> "Marker | None":
+        match = _MARKER.fullmatch(step_name)
+        return cls(*match.groups()) if match else None
+
+
+def unique_step_names(step_names: list[str]) -> list[str]:
+    """Manifest names for a cluster's steps, oldest first. Import and adoption must agree on them."""
+    names: dict[str, None] = {}
+    for step_name in step_names:
+        marker = Marker.read(step_name)
+        base = (marker.name if marker else step_name)[: 256 - MARKER_LENGTH - 7].strip() or "step"
+        name, number = base, 1
+        while name in names:
+            number += 1
+            name = f"{base} ({number})"
+        names[name] = None
+    return list(names)

@@ -1,0 +1,294 @@
+"""What the ledger holds: one record for each manifest, and a head. Times are seconds since the epoch.
+
+This is format 1. Every later release must open it whole; a change needs a new FORMAT and a migration.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from pydantic import TypeAdapter
+
+from emr_reconciler.model.base import digest
+from emr_reconciler.model.marks import Mode
+from emr_reconciler.model.observed import ACTIVE_STATES, ACTIVE_STEP_STATES
+
+FORMAT = 1
+JOB = ""  # the trigger of a whole transient job, beside those of steps
+
+# SENDING is an open intent. NOT_RUN never started, through no choice of anyone's, and goes again.
+StepState: TypeAlias = Literal[
+    "SENDING", "PENDING", "RUNNING", "CANCEL_PENDING", "COMPLETED", "FAILED", "CANCELLED", "NOT_RUN", "UNKNOWN"
+]
+Outcome: TypeAlias = Literal["succeeded", "failed", "unknown"]
+Verdict: TypeAlias = Literal["retry", "skip"]
+Kind: TypeAlias = Literal[
+    "error", "failed", "held", "blocked", "orphan", "twin", "overdue", "retrying", "waiting", "unsourced", "note"
+]
+NEEDS_A_PERSON = ("failed", "held", "blocked", "orphan", "twin", "overdue")
+UNDER_WAY = ("retrying", "waiting")
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    kind: Kind
+    text: str
+    retry: str | None = None  # set if `resolve --retry` applies: the write's fingerprint, or any word
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    path: str
+    old: str | None
+    new: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    at: float
+    kind: str
+    text: str
+    revision: str
+
+
+@dataclass(slots=True)
+class Trigger:
+    """What makes work due again: its runId and its schedule's current slot."""
+
+    run_id: str | None = None
+    cron: str | None = None
+    time_zone: str = "UTC"
+    slot: float | None = None
+    next_slot: float | None = None
+    armed: bool = True  # false until a new schedule's first slot
+    skipped: int = 0
+
+    @property
+    def key(self) -> str:
+        return digest(self.run_id, self.slot and int(self.slot), length=8)
+
+
+@dataclass(slots=True)
+class StepRun:
+    """The latest attempt at one step under one key."""
+
+    name: str
+    key: str
+    digest: str
+    state: StepState
+    sent_at: float
+    token: str | None = None
+    launch: str | None = None  # the cluster's token
+    step_id: str | None = None
+    resize: bool = False
+    setup: bool = False
+    renamed: bool = False  # held only because it looks like a step that just left
+    attempt: int = 1
+    slot: float | None = None
+    revision: str = ""
+    started_at: float | None = None
+    ended_at: float | None = None
+    reason: str = ""
+    log_uri: str | None = None
+    cancelled_for: Literal["withdrawal", "timeout"] | None = None
+    verdict: Verdict | None = None
+    left_at: float | None = None  # when it left the manifest
+
+    @property
+    def open(self) -> bool:
+        return self.state == "SENDING" or self.state in ACTIVE_STEP_STATES
+
+
+@dataclass(slots=True)
+class JobRun:
+    """How the latest attempt at one runId or slot of a transient job ended."""
+
+    outcome: Outcome
+    work_digest: str
+    reason: str = ""
+    attempt: int = 1
+    partly_done: bool = False
+    slot: float | None = None
+    verdict: Verdict | None = None
+
+
+@dataclass(slots=True)
+class Launch:
+    """A cluster, from the intent to launch it until long after it ended."""
+
+    token: str
+    mode: Mode
+    name: str
+    sent_at: float
+    id: str | None = None
+    state: str = "SENDING"  # EMR's, or LOST (never seen), FORGOTTEN (by EMR) or RELEASED (its tags are gone)
+    closed: bool = False  # it has ended, and all that it did is recorded
+    run_key: str = ""
+    work_digest: str = ""
+    run_id: str | None = None
+    slot: float | None = None
+    attempt: int = 1
+    revision: str = ""
+    ready_at: float | None = None
+    ended_at: float | None = None
+    reason: str = ""
+    outcome: Outcome | None = None
+    log_uri: str | None = None
+    ended_for: str | None = None  # set before we end it
+
+    @property
+    def active(self) -> bool:
+        return self.state in ACTIVE_STATES
+
+
+@dataclass(slots=True)
+class Baseline:
+    """What we gave the current cluster. Diffs are against this wherever EMR's echo cannot be trusted."""
+
+    fixed: dict[str, str] | None = None  # None: found or adopted, and not yet compared
+    from_echo: bool = False  # `fixed` is partly EMR's echo, which is too weak a ground to replace a cluster on
+    manifest_digest: str = ""
+    applied: dict[str, str] = field(default_factory=dict)  # digests of live maps, by path
+    tag_keys: list[str] = field(default_factory=list)
+    step_names: list[str] | None = None  # what a transient job must complete
+    resized: dict[str, tuple[int, int]] = field(default_factory=dict)  # group: declared count, step's count
+    settled_step: str | None = None  # it and all before it have ended, so ListSteps can stop here
+    unread: bool = False  # it may hold steps that we have no record of
+    protected: bool = False  # as last declared
+    idle_policy: bool = False
+    size: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """A cluster that bears this record's tags, but that the record did not know."""
+
+    id: str
+    name: str
+    created_at: float
+    token: str
+    mode: Mode
+    run_key: str
+    work_digest: str
+    live: bool
+    copy: bool  # its token is another cluster's, or unreadable: it is never taken over
+
+
+@dataclass(slots=True)
+class Attempt:
+    """A write that is not repeated yet: EMR refused it, or may still be carrying it out."""
+
+    at: float
+    count: int = 1
+    error: str | None = None
+
+
+@dataclass(slots=True)
+class FailedLaunches:
+    count: int
+    at: float
+    reason: str
+    inputs: str  # an edit or a new slot starts the count again
+
+
+@dataclass(slots=True)
+class Status:
+    """The last plan, for `status`, the page, and passes that have no cause to look again."""
+
+    findings: list[Finding] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    inputs: str = ""  # a digest of what it was planned from
+    wake_at: float | None = None
+    poll: bool = False  # something is under way that the cluster's state will not show
+    steps_done: int = 0
+    steps_total: int = 0
+    approval: str | None = None
+
+
+@dataclass(slots=True)
+class Record:
+    id: str
+    name: str
+    format: int = 0  # has no true default, so that it is always written
+    declared: bool = False  # this ledger has seen its manifest
+    revision: str = ""
+    work_digest: str = ""
+    transient: bool = False
+    suspended: bool = False
+    absent: bool = False
+    drain_timeout: float | None = None
+    secret_ids: list[str] = field(default_factory=list)
+    left_at: float | None = None
+    timers: dict[str, float] = field(default_factory=dict)  # since when a cause to end the cluster has held
+    cluster: Launch | None = None
+    baseline: Baseline = field(default_factory=Baseline)
+    past: list[Launch] = field(default_factory=list)
+    found: list[Found] = field(default_factory=list)
+    adopted: str | None = None
+    triggers: dict[str, Trigger] = field(default_factory=dict)
+    steps: list[StepRun] = field(default_factory=list)
+    runs: dict[str, JobRun] = field(default_factory=dict)
+    attempts: dict[str, Attempt] = field(default_factory=dict)
+    failed_launches: FailedLaunches | None = None
+    amnesia: bool = False  # the ledger was lost: work without a trace may have run
+    renamed_from: str | None = None  # the id that it looks like; empty once `resolve` has settled that
+    verdict: Verdict | None = None  # from `resolve`, until a plan has used it
+    approved: str | None = None  # the cluster that `approve` allows us to end
+    checked_at: float | None = None
+    audited_at: float | None = None
+    audited_digest: str = ""
+    status: Status = field(default_factory=Status)
+    events: list[Event] = field(default_factory=list)
+
+    def encode(self) -> str:
+        self.format = FORMAT
+        return RECORD.dump_json(self, exclude_defaults=True).decode()
+
+    def copy(self) -> "Record":
+        return RECORD.validate_json(self.encode())
+
+    @property
+    def open_cluster(self) -> Launch | None:
+        """The cluster, while it may still exist or have something to tell."""
+        return self.cluster if self.cluster and not self.cluster.closed else None
+
+    def trigger(self, scope: str) -> Trigger:
+        return self.triggers.get(scope) or Trigger()
+
+    def step_run(self, name: str, key: str) -> StepRun | None:
+        return next((run for run in self.steps if run.name == name and run.key == key), None)
+
+    def put_step(self, run: StepRun) -> None:
+        self.steps = [*(old for old in self.steps if (old.name, old.key) != (run.name, run.key)), run]
+
+    def steps_on(self, launch: Launch) -> list[StepRun]:
+        return [run for run in self.steps if run.launch == launch.token]
+
+    def begin(self, launch: Launch, baseline: Baseline) -> None:
+        self.past += [self.cluster] if self.cluster else []
+        self.cluster, self.baseline = launch, baseline
+        self.attempts, self.timers, self.approved, self.audited_digest = {}, {}, None, ""
+
+    def log(self, at: float, kind: str, text: str, revision: str) -> None:
+        self.events.append(Event(at, kind, text, revision))
+
+
+@dataclass(slots=True)
+class Head:
+    """Whose ledger this is, and what holds for all its records."""
+
+    account: str
+    region: str
+    owner: str
+    source: str
+    format: int = FORMAT
+    revision: str = ""
+    surveyed_at: float | None = None  # every cluster created well before this has been looked at
+    strangers: list[str] = field(default_factory=list)  # ids that were looked at and need no second look
+    lost: bool = False  # being rebuilt
+    audit_interval: float = 0
+    problems: list[str] = field(default_factory=list)  # of the source, or of the pass as a whole
+    alerted: dict[str, str] = field(default_factory=dict)  # the state last announced, by job flow
+
+
+RECORD = TypeAdapter(Record)
+HEAD = TypeAdapter(Head)

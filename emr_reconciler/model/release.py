@@ -1,0 +1,37 @@
+"""What each EMR release can do."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Release:
+    version: tuple[int, ...]  # empty on an AMI version
+
+    @classmethod
+    def parse(cls, label: str | None) -> "Release | None":
+        if label is None:
+            return cls(())
+        match = re.fullmatch(r"emr-(?:[a-z]+-)?(\d{1,3})\.(\d{1,3})\.(\d{1,3})(?:-[\w.-]+)?", label)
+        return cls(tuple(map(int, match.groups()))) if match else None
+
+    @property
+    def cancels_pending_steps(self) -> bool:
+        return self.version >= (4, 8, 0) and self.version != (5, 0, 0)
+
+    @property
+    def cancels_running_steps(self) -> bool:
+        return self.version >= (5, 28, 0)
+
+    @property
+    def runs_steps_concurrently(self) -> bool:
+        return self.version >= (5, 28, 0)
+
+    @property
+    def has_policies(self) -> bool:
+        """Managed scaling and the idle timeout."""
+        return self.version >= (5, 30, 0) and self.version[:2] != (6, 0)
+
+    @property
+    def reconfigures(self) -> bool:
+        return self.version >= (5, 21, 0)

@@ -1,0 +1,204 @@
+"""Refuses now what EMR would refuse later: rules about the cluster that span several fields."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from emr_reconciler.model import bootstrap
+from emr_reconciler.model.base import FieldPath, Model, fold
+from emr_reconciler.model.instances import Instances
+from emr_reconciler.model.manifest import Manifest
+from emr_reconciler.model.marks import TAG_PREFIX
+from emr_reconciler.model.release import Release
+from emr_reconciler.model.scaling import AutoScalingPolicy, ManagedScalingPolicy
+from emr_reconciler.model.sizing import master_count, peak_instances
+from emr_reconciler.model.spec import IDENTIFIER, Spec
+from emr_reconciler.model.spelling import Fault, did_you_mean, fields_of
+from emr_reconciler.model.step_rules import CONTROL_CHARACTER, step_faults
+from emr_reconciler.model.step_types import Resize
+
+MAX_TAGS = 47  # EC2 allows 50, and three are ours
+_NOT_IN_TAGS = re.compile(r"[^\w .:/=+@-]")
+_INSTANCES = ("spec", "instances")
+
+
+def faults(manifest: Manifest, max_instances: int | None) -> Iterator[Fault]:
+    spec = manifest.spec
+    yield from _names(manifest)
+    yield from _release(manifest)
+    yield from _tags(spec.tags or {})
+    yield from _instances(spec.instances)
+    yield from _scaling(spec)
+    yield from _bootstrap(spec)
+    yield from _lifecycle(manifest)
+    yield from step_faults(manifest)
+    if max_instances is not None:
+        yield from _size(manifest, max_instances)
+
+
+def _names(manifest: Manifest) -> Iterator[Fault]:
+    if not IDENTIFIER.fullmatch(manifest.id):
+        rule = "may hold only ASCII letters, digits, `.`, `_` and `-`, at most 128"
+        if manifest.id == manifest.name:
+            yield Fault(("metadata", "name"), f"as the id, the name {rule}; change it, or add a metadata.id")
+        else:
+            yield Fault(("metadata", "id"), f"the id {rule}")
+    if CONTROL_CHARACTER.search(manifest.name):
+        yield Fault(("metadata", "name"), "a name cannot hold control characters")
+    elif bad := re.search(r"[<>$|`]", manifest.cluster_name) or CONTROL_CHARACTER.search(manifest.cluster_name):
+        where = ("spec" if manifest.spec.name else "metadata", "name")
+        yield Fault(where, f"EMR refuses {bad[0]!r} in a cluster's name")
+
+
+def _release(manifest: Manifest) -> Iterator[Fault]:
+    spec, release = manifest.spec, manifest.release
+    if spec.debugging and not spec.log_uri:
+        yield Fault(("spec", "debugging"), "debugging needs a logUri")
+    if spec.log_uri and not re.match(r"s3[na]?://[^/]", spec.log_uri):
+        yield Fault(("spec", "logUri"), "logUri must be in S3, as in s3://bucket/folder")
+    if spec.ami_version:
+        modern = {
+            ("releaseLabel",): spec.release_label,
+            ("applications",): spec.applications,
+            ("configurations",): spec.configurations,
+            ("instances", "instanceFleets"): spec.instances.instance_fleets,
+        }
+        for path in (path for path, value in modern.items() if value):
+            yield Fault(("spec", *path), f"{path[-1]} cannot be mixed with amiVersion; remove one of them")
+    elif not spec.release_label:
+        yield Fault(("spec",), "releaseLabel is required, as in emr-7.13.0", at_key=True)
+        return
+    elif Release.parse(spec.release_label) is None:
+        yield Fault(("spec", "releaseLabel"), f"{spec.release_label!r} is not a release label like emr-7.13.0")
+        return
+    elif spec.supported_products or spec.new_supported_products:
+        field = "supportedProducts" if spec.supported_products else "newSupportedProducts"
+        yield Fault(("spec", field), f"{field} needs an amiVersion; on a release label use applications")
+    policies = {
+        "managedScalingPolicy": spec.managed_scaling_policy,
+        "autoTerminationPolicy": spec.auto_termination_policy,
+    }
+    for field, policy in policies.items():
+        if isinstance(policy, Model) and not release.has_policies:
+            yield Fault(("spec", field), f"{field} needs emr-5.30.0, or emr-6.1.0 or later", at_key=True)
+    if (spec.step_concurrency_level or 1) > 1 and not release.runs_steps_concurrently:
+        yield Fault(("spec", "stepConcurrencyLevel"), "concurrent steps need emr-5.28.0 or later")
+
+
+def _tags(tags: dict[str, str]) -> Iterator[Fault]:
+    if len(tags) > MAX_TAGS:
+        yield Fault(("spec", "tags"), f"{len(tags)} tags are too many; the limit is {MAX_TAGS}", at_key=True)
+    for key, value in tags.items():
+        path = ("spec", "tags", key)
+        if bad := _NOT_IN_TAGS.search(key + value):
+            yield Fault(path, f"EMR refuses {bad[0]!r} in a tag; use letters, digits, spaces and _ . : / = + - @")
+        if not 1 <= len(key) <= 128 or len(value) > 256:
+            yield Fault(path, "a tag's key has 1 to 128 characters, and its value at most 256")
+        if key.lower().startswith(("aws:", TAG_PREFIX)) or value.lower().startswith("aws:"):
+            yield Fault(path, f"tags that begin with aws: or {TAG_PREFIX} are reserved", at_key=True)
+
+
+def _instances(instances: Instances) -> Iterator[Fault]:
+    simple = instances.master_instance_type or instances.slave_instance_type or instances.instance_count
+    if sum(map(bool, (simple, instances.instance_groups, instances.instance_fleets))) != 1:
+        choice = "masterInstanceType (with slaveInstanceType and instanceCount), instanceGroups or instanceFleets"
+        yield Fault(_INSTANCES, f"give exactly one of {choice}", at_key=True)
+    elif not simple:
+        yield from _collections(instances)
+    elif not instances.master_instance_type or not instances.instance_count:
+        yield Fault(_INSTANCES, "masterInstanceType and instanceCount are both required", at_key=True)
+    elif instances.instance_count > 1 and not instances.slave_instance_type:
+        yield Fault((*_INSTANCES, "instanceCount"), "more than one instance needs a slaveInstanceType")
+    if instances.ec2_subnet_id and instances.ec2_subnet_ids:
+        yield Fault((*_INSTANCES, "ec2SubnetIds"), "give ec2SubnetId or ec2SubnetIds, not both", at_key=True)
+    if len(instances.ec2_subnet_ids) > 1 and not instances.instance_fleets:
+        yield Fault((*_INSTANCES, "ec2SubnetIds"), "only instanceFleets can choose among several subnets")
+
+
+def _collections(instances: Instances) -> Iterator[Fault]:
+    where = (*_INSTANCES, "instanceGroups" if instances.instance_groups else "instanceFleets")
+    keys = [group.key for group in instances.instance_groups] + [fleet.key for fleet in instances.instance_fleets]
+    seen: Counter[str] = Counter()
+    for index, key in enumerate(keys):
+        seen[key] += 1
+        if seen[key] > 1:
+            cause = "give each task group a name of its own" if ":" in key else f"there can be only one {key.upper()}"
+            yield Fault((*where, index), cause)
+    tasks = sum(key.startswith("task") for key in keys)
+    if "master" not in keys:
+        yield Fault(where, "a MASTER is required", at_key=True)
+    elif seen["master"] == 1 and master_count(instances) not in (1, 3):
+        yield Fault((*where, keys.index("master")), "EMR runs 1 or 3 master instances")
+    elif master_count(instances) == 3 and not instances.keep_job_flow_alive_when_no_steps:
+        yield Fault((*where, keys.index("master")), "EMR keeps three masters alive, so this job would never end")
+    if tasks and "core" not in keys:
+        yield Fault(where, "a TASK needs a CORE", at_key=True)
+    if tasks > 48:
+        yield Fault(where, "EMR allows at most 48 task groups", at_key=True)
+    for index, fleet in enumerate(instances.instance_fleets):
+        if not fleet.instance_type_configs:
+            yield Fault((*where, index), "instanceTypeConfigs is required")
+
+
+def _scaling(spec: Spec) -> Iterator[Fault]:
+    managed = spec.managed_scaling_policy
+    if isinstance(managed, ManagedScalingPolicy) and (limits := managed.compute_limits):
+        where: FieldPath = ("spec", "managedScalingPolicy", "computeLimits")
+        if limits.minimum_capacity_units > limits.maximum_capacity_units:
+            yield Fault((*where, "minimumCapacityUnits"), "the minimum is above maximumCapacityUnits")
+        if (limits.unit_type == "InstanceFleetUnits") != bool(spec.instances.instance_fleets):
+            yield Fault((*where, "unitType"), "fleets scale by InstanceFleetUnits; groups by Instances or VCPU")
+    for index, group in enumerate(spec.instances.instance_groups):
+        if isinstance(policy := group.auto_scaling_policy, AutoScalingPolicy):
+            where = (*_INSTANCES, "instanceGroups", index, "autoScalingPolicy")
+            if group.key == "master":
+                yield Fault(where, "the master group cannot be resized", at_key=True)
+            if isinstance(managed, ManagedScalingPolicy):
+                yield Fault(where, "use managedScalingPolicy or autoScalingPolicy, not both", at_key=True)
+            if policy.constraints.min_capacity > policy.constraints.max_capacity:
+                yield Fault((*where, "constraints", "minCapacity"), "the minimum is above maxCapacity")
+
+
+def _bootstrap(spec: Spec) -> Iterator[Fault]:
+    for index, action in enumerate(spec.bootstrap_actions):
+        where = ("spec", "bootstrapActions", index)
+        if sum(map(bool, (action.script_bootstrap_action, action.commands, action.configure_hadoop))) != 1:
+            yield Fault(where, "give exactly one of scriptBootstrapAction, commands or configureHadoop")
+        if len("\n".join(action.commands)) > 10280:
+            yield Fault((*where, "commands"), "EMR takes at most 10,280 characters; move these to a script")
+        words = bootstrap.hadoop_options(action)
+        if len(words) % 2 or any(option[0] != "-" for option in words[::2]):
+            yield Fault((*where, "configureHadoop"), "write an option and a value, as in -m mapred.map.tasks=101")
+        elif not spec.ami_version:
+            for option, setting in zip(words[::2], words[1::2], strict=True):
+                if option not in bootstrap.CLASSIFICATIONS or "=" not in setting:
+                    rule = "on a release label only -c, -h, -m and -y work, each with key=value"
+                    yield Fault((*where, "configureHadoop"), f"{option}: {rule}; use configurations for the rest")
+
+
+def _lifecycle(manifest: Manifest) -> Iterator[Fault]:
+    lifecycle, where = manifest.lifecycle, ("spec", "lifecycle")
+    of_jobs = {"runId": lifecycle.run_id, "schedule": lifecycle.schedule, "retries": lifecycle.retries}
+    for field in (field for field, value in of_jobs.items() if value and not manifest.transient):
+        yield Fault((*where, field), f"on a long-running cluster, put {field} on a step", at_key=True)
+    for index, path in enumerate(lifecycle.ignore):
+        model: type[Model] | None = Spec
+        for word in re.sub(r"\[[^\]]*\]", "", path.removeprefix("spec.")).split("."):
+            if model is None:
+                break
+            field_info = fields_of(model).get(fold(word))
+            if field_info is None or field_info.name in ("steps", "lifecycle", "extends"):
+                names = {field.name for field in fields_of(model).values()} - {word}
+                yield Fault((*where, "ignore", index), f"{word!r} is not a compared field{did_you_mean(word, names)}")
+                break
+            model = field_info.model
+
+
+def _size(manifest: Manifest, limit: int) -> Iterator[Fault]:
+    resized: dict[str, int] = {}
+    for step in manifest.spec.steps:
+        if isinstance(step.resize, Resize) and (key := manifest.resized_group(step.resize)):
+            resized[key] = max(resized.get(key, 0), step.resize.instance_count)
+    peak = peak_instances(manifest.spec.instances, manifest.spec.managed_scaling_policy, resized)
+    if peak > limit:
+        yield Fault(_INSTANCES, f"this could grow to {peak} instances, past --max-instances {limit}", at_key=True)

@@ -1,0 +1,141 @@
+"""Brings hand-written or pasted data into one spelling, guided by the models, before it is merged or checked."""
+
+import difflib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, get_args, get_origin
+
+from emr_reconciler.model.base import FieldPath, Json, Model, fold
+from emr_reconciler.model.spec import Application, Document
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A problem at a path, which the loader turns into a file and line."""
+
+    path: FieldPath
+    message: str
+    at_key: bool = False
+
+
+Tidy = Callable[[Any, FieldPath, list[Fault]], Any]
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str  # camelCase
+    model: type[Model] | None  # of the value, or of its items
+    tidy: Tidy | None
+
+
+def tidy(model: type[Model], value: Any, path: FieldPath, faults: list[Fault]) -> Any:
+    """`value` with camelCase keys, long forms for short ones, and nothing empty."""
+    if model is Application and isinstance(value, str):
+        return {"name": value}
+    if not isinstance(value, dict):
+        return value
+    fields = fields_of(model)
+    tidied: Json = {}
+    for key, item in value.items():
+        field = fields.get(key) or fields.get(fold(key))
+        if field is None:
+            message, field = _unknown(model, key)
+            faults.append(Fault((*path, key), message, at_key=True))
+            if field is None or any(fold(other) == fold(field.name) for other in value):
+                continue
+            tidied[field.name] = item if field.tidy is None else field.tidy(item, path, [])
+            continue
+        if field.name in tidied:
+            faults.append(Fault((*path, key), f"{field.name} is given twice, in two spellings", at_key=True))
+        if field.tidy:
+            item = field.tidy(item, (*path, field.name), faults)
+        if item or item in ("", 0):
+            tidied[field.name] = item
+    return tidied
+
+
+@cache
+def fields_of(model: type[Model]) -> dict[str, Field]:
+    """By camelCase and by folded name."""
+    fields = {}
+    for info in model.model_fields.values():
+        name = str(info.validation_alias)
+        inner = model if name == "configurations" and "classification" in model.model_fields else None
+        inner = inner or next((part for part in _parts(info.annotation) if _is_model(part)), None)
+        origins = {get_origin(part) for part in _parts(info.annotation)}
+        fields[name] = fields[fold(name)] = Field(name, inner, _tidier(inner, origins))
+    return fields
+
+
+def _parts(annotation: Any) -> Iterable[Any]:
+    yield annotation
+    for argument in get_args(annotation):
+        yield from _parts(argument)
+
+
+def _is_model(part: Any) -> bool:
+    return isinstance(part, type) and issubclass(part, Model)
+
+
+def _tidier(model: type[Model] | None, origins: set[Any]) -> Tidy | None:
+    if model is None:
+        return _tidy_map if dict in origins else None
+    if tuple not in origins:
+        return lambda value, path, faults: tidy(model, value, path, faults)
+    return lambda value, path, faults: (
+        [tidy(model, item, (*path, index), faults) for index, item in enumerate(value)]
+        if isinstance(value, list)
+        else value
+    )
+
+
+def _tidy_map(value: Any, path: FieldPath, faults: list[Fault]) -> Any:
+    """A user's own map, or the API's list of Key and Value. Its keys are left alone."""
+    if isinstance(value, list):
+        entries, value = value, {}
+        for index, entry in enumerate(entries):
+            pair = {fold(key): item for key, item in entry.items()} if isinstance(entry, dict) else {}
+            if not isinstance(key := pair.get("key"), str) or set(pair) - {"key", "value"}:
+                faults.append(Fault((*path, index), f"write {path[-1]} as a map, or as a list of Key and Value"))
+            elif key in value:
+                faults.append(Fault((*path, index), f"{key!r} is given twice"))
+            else:
+                value[key] = pair.get("value") or ""
+    return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str | None:
+    by_fold = {fold(choice): choice for choice in choices}
+    close = difflib.get_close_matches(fold(word[:100]), by_fold, n=1, cutoff=0.7)
+    return by_fold[close[0]] if close else None
+
+
+def did_you_mean(word: str, choices: Iterable[str], otherwise: str = "") -> str:
+    close = suggestion(word, choices)
+    return f"; did you mean {close}?" if close else otherwise
+
+
+def _unknown(model: type[Model], key: str) -> tuple[str, Field | None]:
+    fields = fields_of(model)
+    names = list(dict.fromkeys(field.name for field in fields.values()))
+    homes = _homes().get(fold(key))
+    if not homes and (close := suggestion(key, names)):
+        return f"unknown field {key!r}; did you mean {close}?", fields[close]
+    if homes:
+        return (f"unknown field {key!r} here; it belongs under {' or '.join(homes[:2])} (check its indentation)", None)
+    advice = f"; the fields here are {', '.join(names)}" if len(names) <= 20 else "; `schema` lists the fields"
+    return f"unknown field {key!r}{advice}", None
+
+
+@cache
+def _homes() -> dict[str, list[str]]:
+    """Where each field name is valid, shallowest first."""
+    homes: dict[str, list[str]] = {}
+    queue: list[tuple[str, type[Model]]] = [("", Document)]
+    for path, model in queue:
+        for name in dict.fromkeys(field.name for field in fields_of(model).values()):
+            homes.setdefault(fold(name), []).append(path or "the top level")
+            if (inner := fields_of(model)[name].model) and all(inner is not seen for _, seen in queue):
+                queue.append((f"{path}.{name}".lstrip("."), inner))
+    return homes
