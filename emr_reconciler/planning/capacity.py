@@ -1,0 +1,215 @@
+"""Keeps instance groups and fleets as declared, and leaves their counts to scaling where it is on."""
+
+from dataclasses import replace
+
+from emr_reconciler.model import echo, fixed
+from emr_reconciler.model.actions import Action
+from emr_reconciler.model.base import Json, camel
+from emr_reconciler.model.fixed import FLEETS, GROUPS
+from emr_reconciler.model.instances import InstanceGroup
+from emr_reconciler.model.observed import READY_STATES, SUSPENDED_STATES, Item, Part
+from emr_reconciler.model.record import Change
+from emr_reconciler.model.step_types import Resize
+from emr_reconciler.planning.comparing import ECHO_LAG, compare
+from emr_reconciler.planning.draft import Draft
+from emr_reconciler.planning.matching import launched_task_keys, match_groups
+
+_TARGETS = ("TargetOnDemandCapacity", "TargetSpotCapacity")
+
+
+def converge(draft: Draft) -> None:
+    if not draft.has(Part.CAPACITY) or Part.CAPACITY in draft.seen.refused:
+        return
+    sizes = ("RequestedInstanceCount", *_TARGETS)
+    draft.record.baseline.size = sum(item.raw.get(size, 0) for item in draft.seen.capacity for size in sizes)
+    instances = draft.manifest.spec.instances
+    if draft.seen.has_fleets and instances.instance_fleets:
+        _fleets(draft)
+    elif not draft.seen.has_fleets and not instances.instance_fleets:
+        _groups(draft)
+
+
+def can_resize(draft: Draft, what: str) -> bool:
+    if draft.cluster.state not in READY_STATES:
+        draft.report("waiting", f"{what} changes once the cluster is ready")
+        draft.unsettled = True
+    return draft.cluster.state in READY_STATES
+
+
+def _act(draft: Draft, action: Action, busy: Item | None = None) -> None:
+    if busy:
+        draft.report("waiting", f"{action.reason}; the group is {busy.state.lower()}")
+        draft.poll = draft.unsettled = True
+    if not busy and can_resize(draft, action.changes[0].path):
+        draft.act(action)
+    else:
+        draft.held_changes += action.changes
+
+
+def _managed_scaling_is_on(draft: Draft) -> bool:
+    """Asked only when a count differs. Someone may have attached a policy that the manifest does not mention."""
+    declared = draft.manifest.spec.managed_scaling_policy
+    if declared not in (None, "off"):
+        return True
+    if not draft.manifest.release.has_policies:
+        return False
+    return not draft.has(Part.SCALING) or bool(draft.seen.policies.get(Part.SCALING))
+
+
+def _add(draft: Draft, operation: str, params: Json, path: str, flat: dict[str, str], sent: Json) -> None:
+    """There is no token to send, so the name is looked for until the settle window is over."""
+    if not draft.manifest.ignores(path):
+        changes = tuple(Change(leaf, None, draft.redact(text)) for leaf, text in fixed.leaves(path, sent))
+        action = Action("add", operation, params, f"{path} is new", changes, alters=Part.CAPACITY, identity=path)
+        _act(draft, replace(action, echo_lag=draft.situation.settle, fixes=fixed.sealed(flat, draft.manifest.redactor)))
+
+
+def _claim(draft: Draft, path: str, declared: dict[str, str], echoed: dict[str, str]) -> None:
+    """A declared task group or fleet that is there already becomes ours, as what it really is."""
+    launched = draft.record.baseline.fixed
+    if launched is not None and not any(leaf.startswith(f"{path}.") for leaf in launched):
+        actual = {leaf: text for leaf in (f"{path}.instanceType", f"{path}.market") if (text := echoed.get(leaf))}
+        launched |= fixed.sealed(declared | actual, draft.manifest.redactor)
+
+
+def _retry_if_suspended(draft: Draft, path: str, item: Item) -> bool:
+    """Sending the count again is what makes EMR try again, and it is done only when asked for."""
+    if item.state not in SUSPENDED_STATES:
+        return False
+    draft.unsettled = True
+    if draft.record.verdict != "retry":
+        advice = f"change its count, or run {draft.command('retry')}"
+        draft.report(
+            "failed", f"{path} is suspended ({item.reason or 'EMR could not get instances'}); {advice}", "resize"
+        )
+    return draft.record.verdict == "retry"
+
+
+def _groups(draft: Draft) -> None:
+    actual, declared = (match_groups(draft), {group.key: group for group in draft.manifest.spec.instances.groups()})
+    for key, group in declared.items():
+        path, sent = f"{GROUPS}[{key}]", group.to_api()
+        if sent.get("AutoScalingPolicy") == "off":
+            del sent["AutoScalingPolicy"]
+        if item := actual.get(key):
+            if key.startswith("task"):
+                _claim(draft, path, fixed.flatten_group(sent), fixed.flatten_group(echo.group_of(item)))
+            _auto_scaling(draft, path, group, sent, item)
+            _count(draft, path, group, item)
+            _configurations(draft, path, sent, item)
+        elif key.startswith("task") and "core" in actual:
+            params = {"JobFlowId": draft.cluster_id, "InstanceGroups": [sent]}
+            _add(draft, "AddInstanceGroups", params, path, fixed.flatten_group(sent), sent)
+    for key in launched_task_keys(draft.record.baseline.fixed or {}, GROUPS):
+        path = f"{GROUPS}[{key}]"
+        if key not in declared and (item := actual.get(key)) and not draft.manifest.ignores(f"{path}.instanceCount"):
+            _remove_auto_scaling(draft, f"{path}.autoScalingPolicy", item)
+            if item.raw["RequestedInstanceCount"] and not _managed_scaling_is_on(draft):
+                _resize_group(draft, path, item, 0, f"{path} left the manifest, and EMR cannot delete a group")
+
+
+def _count(draft: Draft, path: str, group: InstanceGroup, item: Item) -> None:
+    again = _retry_if_suspended(draft, path, item)
+    requested = item.raw["RequestedInstanceCount"]
+    _, wanted = draft.record.baseline.resized.get(group.key, (None, group.instance_count))
+    scales_itself = group.auto_scaling_policy not in (None, "off") or "AutoScalingPolicy" in echo.group_of(item)
+    left_alone = group.key == "master" or scales_itself or draft.manifest.ignores(f"{path}.instanceCount")
+    if wanted != requested and not (left_alone or _resize_is_held(draft, group.key) or _managed_scaling_is_on(draft)):
+        _resize_group(draft, path, item, wanted, f"{path} has {requested} instances and should have {wanted}")
+    elif again:
+        _resize_group(draft, path, item, requested, f"{path} is suspended, and is to try again")
+
+
+def _resize_is_held(draft: Draft, key: str) -> bool:
+    """After a lost ledger, a resize step may be what set this count."""
+    held = {run.name for run in draft.record.steps if run.state == "UNKNOWN" and not run.verdict}
+    resizes = (step.work for step in draft.manifest.steps if step.name in held)
+    return any(isinstance(work, Resize) and draft.manifest.resized_group(work) == key for work in resizes)
+
+
+def _resize_group(draft: Draft, path: str, item: Item, count: int, reason: str) -> None:
+    params = {"ClusterId": draft.cluster_id, "InstanceGroups": [{"InstanceGroupId": item.id, "InstanceCount": count}]}
+    change = Change(f"{path}.instanceCount", str(item.raw["RequestedInstanceCount"]), str(count))
+    _act(
+        draft,
+        Action("update", "ModifyInstanceGroups", params, reason, (change,), alters=Part.CAPACITY, echo_lag=ECHO_LAG),
+    )
+
+
+def _auto_scaling(draft: Draft, path: str, group: InstanceGroup, sent: Json, item: Item) -> None:
+    path = f"{path}.autoScalingPolicy"
+    if group.auto_scaling_policy == "off":
+        _remove_auto_scaling(draft, path, item)
+    elif (policy := sent.get("AutoScalingPolicy")) and "autoScalingPolicy" not in draft.seen.unshown:
+        difference = compare(draft, path, policy, echo.group_of(item).get("AutoScalingPolicy"))
+        if difference.changes:
+            params = {"ClusterId": draft.cluster_id, "InstanceGroupId": item.id, "AutoScalingPolicy": policy}
+            _act(draft, replace(difference.action("PutAutoScalingPolicy", params, Part.CAPACITY), once=True))
+
+
+def _remove_auto_scaling(draft: Draft, path: str, item: Item) -> None:
+    difference = compare(draft, path, None, echo.group_of(item).get("AutoScalingPolicy"))
+    if difference.changes:
+        params = {"ClusterId": draft.cluster_id, "InstanceGroupId": item.id}
+        _act(draft, difference.action("RemoveAutoScalingPolicy", params, Part.CAPACITY))
+
+
+def _configurations(draft: Draft, path: str, sent: Json, item: Item) -> None:
+    if not (declared := sent.get("Configurations")) or "configurations" in draft.seen.unshown:
+        return
+    # A reconfiguration that fails is rolled back, so what counts is what was last applied.
+    versioned = item.raw.get("ConfigurationsVersion") and "LastSuccessfullyAppliedConfigurationsVersion" in item.raw
+    echoed = item.raw.get("LastSuccessfullyAppliedConfigurations" if versioned else "Configurations")
+    difference = compare(draft, f"{path}.configurations", declared, echoed)
+    if difference.changes and not draft.manifest.release.reconfigures:
+        draft.report("blocked", f"{difference.path} changes live only from emr-5.21.0; undo the edit")
+        draft.held_changes += difference.changes
+        draft.unsettled = True
+    elif difference.changes:
+        change = {"InstanceGroupId": item.id, "Configurations": declared, "ReconfigurationType": "OVERWRITE"}
+        params = {"ClusterId": draft.cluster_id, "InstanceGroups": [change]}
+        action = replace(difference.action("ModifyInstanceGroups", params, Part.CAPACITY), once=True)
+        if item.state == "RECONFIGURING":
+            draft.still_wanted.add(action.fingerprint)
+        _act(draft, action, busy=item if item.state in ("RECONFIGURING", "RESIZING") else None)
+
+
+def _fleets(draft: Draft) -> None:
+    actual = {item.raw["InstanceFleetType"].lower(): item for item in draft.seen.capacity}
+    declared = {fleet.key: fleet for fleet in draft.manifest.spec.instances.instance_fleets}
+    for key, fleet in declared.items():
+        path, sent = f"{FLEETS}[{key}]", fleet.to_api()
+        if key in actual and key != "master":
+            if key == "task":
+                _claim(draft, path, fixed.flatten_fleet(sent), {})
+            _fleet(draft, path, sent, actual[key])
+        elif key == "task" and "core" in actual:
+            params = {"ClusterId": draft.cluster_id, "InstanceFleet": sent}
+            _add(draft, "AddInstanceFleet", params, path, fixed.flatten_fleet(sent), sent)
+    if "task" in actual and "task" not in declared and launched_task_keys(draft.record.baseline.fixed or {}, FLEETS):
+        _fleet(draft, f"{FLEETS}[task]", dict.fromkeys(_TARGETS, 0), actual["task"])
+
+
+def _fleet(draft: Draft, path: str, sent: Json, item: Item) -> None:
+    again, echoed = _retry_if_suspended(draft, path, item), echo.fleet_of(item)
+    # EMR needs both targets in every call.
+    change: Json = {"InstanceFleetId": item.id} | {target: echoed.get(target, 0) for target in _TARGETS}
+    changes, applies = [], {}
+    for target in _TARGETS:
+        leaf = f"{path}.{camel(target)}"
+        if sent.get(target, change[target]) != change[target] and not (
+            draft.manifest.ignores(leaf) or _managed_scaling_is_on(draft)
+        ):
+            changes.append(Change(leaf, str(change[target]), str(sent[target])))
+            change[target] = sent[target]
+    for field in (field for field in ("InstanceTypeConfigs", "ResizeSpecifications") if field in sent):
+        difference = compare(draft, f"{path}.{camel(field)}", sent[field], echoed.get(field))
+        if difference.changes:
+            changes += difference.changes
+            change[field], applies[difference.path] = sent[field], difference.declared_digest
+    if again and not changes:
+        changes.append(Change(path, "suspended", "trying again"))
+    if changes and (draft.cluster_id, Part.SCALING) not in draft.needs:
+        params = {"ClusterId": draft.cluster_id, "InstanceFleet": change}
+        action = Action("update", "ModifyInstanceFleet", params, f"{path} is not as declared", tuple(changes))
+        _act(draft, replace(action, alters=Part.CAPACITY, echo_lag=ECHO_LAG, applies=applies))

@@ -1,0 +1,85 @@
+"""Closes the books on a cluster that has ended: its steps, its run, and whether its launch failed."""
+
+from emr_reconciler.model.base import digest
+from emr_reconciler.model.observed import ENDED_STATES
+from emr_reconciler.model.record import FailedLaunches, JobRun, Outcome, Record, StepRun
+from emr_reconciler.planning.draft import Draft
+
+SHUTDOWN_SECONDS = 600  # EMR cancels the queue when it starts to shut down, minutes before the end
+HEALTHY_SECONDS = 3600  # a long-running cluster that ends sooner counts as a failed launch
+
+
+def close(draft: Draft, state: str, reason: str) -> None:
+    record, cluster = draft.record, draft.cluster
+    cluster.state, cluster.reason, cluster.closed = state, reason, True
+    cluster.ended_at = cluster.ended_at or draft.now
+    for run in record.steps_on(cluster):
+        _close_step(run, state, reason, cluster.ended_at)
+    if state == "RELEASED":
+        record.adopted = None
+    job = _job_run(draft) if cluster.run_key else None
+    if job:
+        record.runs[cluster.run_key], cluster.outcome, cluster.reason = job, job.outcome, job.reason or reason
+    if cluster.mode == "cluster":
+        lived = cluster.ready_at and cluster.ended_at - cluster.ready_at >= HEALTHY_SECONDS
+        failed = not (lived or idled_out(record) or state in ("FORGOTTEN", "RELEASED"))
+    else:
+        failed = job is None
+    if failed and not cluster.ended_for:
+        cluster.outcome = "failed"
+        at = cluster.sent_at if state == "LOST" else cluster.ended_at
+        count_failed_launch(record, at, reason, digest(record.baseline.manifest_digest, cluster.run_key))
+    else:
+        record.failed_launches = None
+    ending = f"the run {job.outcome}" if job and job.outcome != "unknown" else state.lower().replace("_", " ")
+    draft.log("ended", f"{cluster.id or 'the launch'}: {ending}" + (f" ({cluster.reason})" if cluster.reason else ""))
+
+
+def count_failed_launch(record: Record, at: float, reason: str, inputs: str) -> None:
+    earlier = record.failed_launches
+    count = earlier.count + 1 if earlier and earlier.inputs == inputs else 1
+    record.failed_launches = FailedLaunches(count, at, reason, inputs)
+
+
+def idled_out(record: Record) -> bool:
+    """EMR's reason text for an idle timeout is not documented, so it is not read."""
+    cluster = record.cluster
+    return bool(cluster and cluster.state == "TERMINATED" and record.baseline.idle_policy and not cluster.ended_for)
+
+
+def _close_step(run: StepRun, state: str, reason: str, ended_at: float) -> None:
+    if run.resize and run.open:
+        run.state = "NOT_RUN"
+    elif run.open and state not in ENDED_STATES:
+        run.state, run.reason = "UNKNOWN", reason
+    elif run.open and run.started_at:
+        run.state, run.reason, run.ended_at = "FAILED", "its cluster ended while it ran", ended_at
+    elif run.open or (run.state == "CANCELLED" and (run.ended_at or ended_at) >= ended_at - SHUTDOWN_SECONDS):
+        run.state, run.reason = "NOT_RUN", "its cluster ended before it started"
+
+
+def _job_run(draft: Draft) -> JobRun | None:
+    """Read from the steps: EMR says "all steps completed" of failed ones too. None if no step started."""
+    record, cluster = draft.record, draft.cluster
+    runs = {run.name: run for run in record.steps_on(cluster)}
+    expected = record.baseline.step_names
+    if expected is None:  # recovered from its tags, where a resize step leaves no trace
+        same = draft.declared and draft.manifest.work_digest == cluster.work_digest
+        expected = [step.name for step in draft.manifest.steps if isinstance(step.work, dict)] if same else list(runs)
+    setup = {step.name for step in draft.manifest.steps if step.setup} if draft.declared else set()
+    work = [run for run in runs.values() if not run.setup and run.name not in setup]
+    unfinished = [name for name in expected if name not in runs or runs[name].state != "COMPLETED"]
+    unknown = next((run for run in work if run.state == "UNKNOWN"), None)
+    outcome: Outcome
+    if not unfinished and (expected or cluster.state == "TERMINATED"):
+        outcome, reason = "succeeded", ""
+    elif unknown or cluster.state not in ENDED_STATES:
+        outcome, reason = "unknown", unknown.reason if unknown else cluster.reason
+    elif all(run.state == "NOT_RUN" for run in work):
+        return None
+    elif failed := next((run for run in runs.values() if run.state in ("FAILED", "CANCELLED")), None):
+        outcome, reason = "failed", f"step {failed.name!r} failed: {failed.reason}"
+    else:
+        outcome, reason = "failed", f"step {unfinished[0]!r} never ran: {cluster.reason}"
+    partly_done = any(run.state == "COMPLETED" for run in work)
+    return JobRun(outcome, cluster.work_digest, reason, cluster.attempt, partly_done, cluster.slot)

@@ -1,0 +1,145 @@
+"""The plan for one job flow: a pure function of its manifest, its record and what was observed."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from emr_reconciler.model.actions import Action, Plan
+from emr_reconciler.model.base import digest
+from emr_reconciler.model.manifest import Manifest
+from emr_reconciler.model.observed import Observed
+from emr_reconciler.model.record import Record, Status
+from emr_reconciler.model.times import iso
+from emr_reconciler.planning import adoption, clusters, ending, holds, jobs, learning, steps, triggers
+from emr_reconciler.planning.draft import Draft, Guard, Situation
+
+KEPT_EVENTS = 50
+KEPT_LAUNCHES = 20
+KEPT_SLOTS = 10
+LONGEST_PAUSE = 1800
+
+
+def plan(manifest: Manifest | None, record: Record, observed: Mapping[str, Observed], situation: Situation) -> Plan:
+    draft = Draft(manifest, record, observed, situation)
+    _note_presence(draft)
+    draft.decided = learning.catch_up(draft)
+    if draft.decided:
+        _decide(draft)
+    actions = _not_tried_lately(draft)
+    _summarise(draft, actions, inputs_digest(manifest, situation.guard))
+    _forget_the_oldest(draft.record)
+    return Plan(draft.record, actions, tuple(draft.needs))
+
+
+def inputs_digest(manifest: Manifest | None, guard: Guard) -> str:
+    """While this and the cluster stay the same, so does the plan."""
+    return (
+        digest(manifest.digest, guard.may_end, guard.approval, guard.renamed_from) if manifest else digest(repr(guard))
+    )
+
+
+def _decide(draft: Draft) -> None:
+    if not draft.declared:
+        ending.orphan(draft)
+    elif draft.manifest.lifecycle.suspend:
+        draft.report("note", "suspended: nothing is changed until lifecycle.suspend is removed")
+    elif adoption.pending(draft):
+        draft.waits_until(draft.now + LONGEST_PAUSE)  # what stands in its way is on a cluster that we do not watch
+    elif draft.manifest.lifecycle.state == "absent":
+        ending.absent(draft)
+    else:
+        triggers.advance(draft)
+        if not holds.whole_job_flow(draft):
+            (jobs if draft.manifest.transient else clusters).converge(draft)
+
+
+def _note_presence(draft: Draft) -> None:
+    """Keep what is needed once the manifest is gone, and by commands that have no source."""
+    record = draft.record
+    if not draft.declared:
+        if not draft.guard.distrust:
+            record.left_at = record.left_at or draft.now
+        return
+    manifest = draft.manifest
+    record.name, record.declared, record.left_at = manifest.name, True, None
+    record.revision, record.work_digest = draft.situation.revision, manifest.work_digest
+    record.suspended, record.absent = manifest.lifecycle.suspend, manifest.lifecycle.state == "absent"
+    record.transient, record.drain_timeout = manifest.transient, manifest.lifecycle.drain_timeout
+    record.secret_ids = sorted({*record.secret_ids, *manifest.secret_ids})
+    if record.renamed_from != "":
+        record.renamed_from = draft.guard.renamed_from
+
+
+def _not_tried_lately(draft: Draft) -> tuple[Action, ...]:
+    """Leave out writes that EMR just refused, or accepted and does not show yet."""
+    record, actions, withheld = draft.record, [], False
+    for action in draft.actions:
+        attempt = record.attempts.get(action.fingerprint)
+        if attempt:
+            first = 60 if attempt.error else action.echo_lag
+            again = attempt.at + min(first * 2 ** min(attempt.count - 1, 10), max(first, LONGEST_PAUSE))
+            paused = draft.waits_until(again)
+            if paused and attempt.error:
+                draft.report(
+                    "failed",
+                    f"EMR refused {action.operation} ({attempt.error}); next try at {iso(again)}",
+                    action.fingerprint,
+                )
+            elif paused:
+                draft.report("waiting", f"{action.reason}: sent, and EMR does not show it yet")
+                draft.poll = True
+            elif paused := action.once and not attempt.error:
+                advice = f"edit it, or run {draft.command('retry')}"
+                draft.report(
+                    "failed",
+                    f"{action.reason}: EMR accepted this, but it did not take effect; {advice}",
+                    action.fingerprint,
+                )
+            if paused:
+                draft.held_changes += action.changes
+                withheld = True
+                continue
+        if not (withheld and action.ends_cluster):
+            actions.append(action)
+    if not draft.needs and (draft.audited or not record.open_cluster):
+        wanted = draft.still_wanted | {action.fingerprint for action in draft.actions}
+        record.attempts = {key: attempt for key, attempt in record.attempts.items() if key in wanted}
+    return tuple(actions)
+
+
+def _summarise(draft: Draft, actions: tuple[Action, ...], inputs: str) -> None:
+    record = draft.record
+    if not draft.needs:
+        if record.open_cluster and (draft.audited or draft.situation.audit):
+            record.audited_at = draft.now
+        if draft.audited:
+            record.audited_digest = "" if draft.unsettled else draft.manifest.digest
+        if draft.decided and not actions and not record.renamed_from:
+            record.verdict = None
+        if draft.decided:
+            record.timers = {name: since for name, since in record.timers.items() if name in draft.timers}
+            record.approved = record.approved if draft.guard.may_end else None
+    done, total = steps.progress(draft) if draft.declared else (record.status.steps_done, record.status.steps_total)
+    record.status = Status(
+        findings=list(dict.fromkeys(draft.findings)),
+        changes=[*draft.held_changes, *(change for action in actions for change in action.changes)][:100],
+        inputs="" if actions or draft.needs else inputs,
+        wake_at=draft.wake_at,
+        poll=draft.poll,
+        steps_done=done,
+        steps_total=total,
+        approval=draft.guard.approval,
+    )
+
+
+def _forget_the_oldest(record: Record) -> None:
+    """A slot never comes back, so old ones can go. A runId can, so its outcome is kept for good."""
+    del record.events[:-KEPT_EVENTS], record.past[:-KEPT_LAUNCHES]
+    for _, key in sorted((run.slot, key) for key, run in record.runs.items() if run.slot)[:-KEPT_SLOTS]:
+        del record.runs[key]
+    newer: Counter[str] = Counter()
+    kept = []
+    for run in reversed(record.steps):
+        newer[run.name] += bool(run.slot)
+        if not run.slot or run.open or newer[run.name] <= KEPT_SLOTS:
+            kept.append(run)
+    record.steps = kept[::-1]

@@ -1,0 +1,31 @@
+"""What to make of a cluster that bears our tags and that no record lists."""
+
+from emr_reconciler.model.marks import Ownership
+from emr_reconciler.model.observed import ENDED_STATES, Item
+from emr_reconciler.model.record import Found, Record
+
+
+def recognise(before: Record, cluster: Item, tags: Ownership, now: float, revision: str) -> tuple[Record, bool]:
+    """The new record, and whether the ledger should have known this cluster's token and did not."""
+    record, latest = before.copy(), before.cluster
+    launches = {launch.token: launch for launch in filter(None, [*record.past, record.cluster])}
+    sent, live, created_at = (
+        launches.get(tags.token),
+        cluster.state not in ENDED_STATES,
+        cluster.time("Creation") or now,
+    )
+    record.status.inputs = ""
+    if sent and sent is record.cluster and sent.id is None:
+        sent.id, sent.state, sent.closed, sent.ended_at, sent.outcome = (cluster.id, "STARTING", False, None, None)
+        record.baseline.unread = True
+        record.log(now, "recovered", f"found {cluster.id}, the launch that got no reply", revision)
+        return record, False
+    if not live and (sent or (latest and created_at < latest.sent_at)):
+        return before, False
+    copy = not tags.token or bool(sent and sent.id) or any(found.token == tags.token for found in record.found)
+    record.found.append(
+        Found(cluster.id, cluster.name, created_at, tags.token, tags.mode, tags.run_key, tags.work_digest, live, copy)
+    )
+    if not record.declared:
+        record.work_digest = tags.work_digest
+    return record, not (sent or copy)

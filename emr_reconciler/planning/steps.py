@@ -1,0 +1,150 @@
+"""Sends the steps that are due, in order, and nothing past one that is stuck."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from emr_reconciler.model.actions import Action, DueStep
+from emr_reconciler.model.base import Json
+from emr_reconciler.model.manifest import MAX_ACTIVE_STEPS, Step
+from emr_reconciler.model.observed import Part
+from emr_reconciler.model.record import JOB, StepRun
+from emr_reconciler.model.step_types import Resize
+from emr_reconciler.planning import cancelling, launching, resizing, step_history
+from emr_reconciler.planning.draft import Draft
+from emr_reconciler.planning.standing import Standing, runs_whole, standings
+
+
+@dataclass
+class _Queue:
+    """What can go now, and why the rest cannot."""
+
+    due: list[DueStep] = field(default_factory=list)
+    resize: DueStep | None = None  # every step before it has ended
+    stop: Literal["stuck", "waiting"] | None = None
+
+
+def converge(draft: Draft) -> Literal["all sent", "more to send", "stuck"]:
+    withdrawing = cancelling.converge(draft)
+    queue = _walk(draft)
+    _report_open(draft)
+    if queue.stop == "stuck" and not queue.due:
+        return "stuck"
+    if not (queue.due or queue.stop):
+        return "all sent"
+    if queue.due and not withdrawing and draft.has(Part.STEPS):
+        _submit(draft, queue.due)
+    return "more to send"
+
+
+def start_resize(draft: Draft) -> None:
+    """Ahead of the comparison of counts, which is what carries a resize step out."""
+    resizing.follow(draft)
+    if any(isinstance(step.work, Resize) for step in draft.manifest.steps):
+        reported = len(draft.findings)
+        resize = _walk(draft).resize
+        del draft.findings[reported:]
+        if resize:
+            resizing.start(draft, resize)
+            start_resize(draft)
+
+
+def due(draft: Draft) -> list[Step]:
+    """What would go to a new cluster."""
+    queue = _walk(draft)
+    return [each.step for each in [*queue.due, *filter(None, [queue.resize])]]
+
+
+def progress(draft: Draft) -> tuple[int, int]:
+    kinds = [standing.kind for _, standing in standings(draft) if standing.kind != "idle"]
+    if draft.manifest.transient and not draft.record.open_cluster:
+        run = draft.record.runs.get(draft.record.trigger(JOB).key)
+        if run is None or run.outcome == "succeeded":
+            return len(kinds) if run else 0, len(kinds)
+    return kinds.count("done"), len(kinds)
+
+
+def _walk(draft: Draft) -> _Queue:
+    queue, record, whole = _Queue(), draft.record, runs_whole(draft)
+    launched = record.baseline.step_names if whole else None
+    steps = standings(draft)
+    if whole:
+        names = (
+            set(launched or ()) if draft.cluster.mode == "fed" else {run.name for run in record.steps_on(draft.cluster)}
+        )
+        steps = [each for each in steps if each[0].name in names or (launched is None and draft.cluster.mode == "fed")]
+    open_names = {run.name for run in record.steps if run.open}
+    busy = False
+    for step, standing in steps:
+        run = standing.run
+        if standing.kind == "done" and run and run.digest != step.digest and not (whole or step.declared.schedule):
+            draft.report("note", f"step {step.name!r} was edited after it ran; a new runId on it runs it again")
+        elif standing.kind == "open" and run:
+            busy = True
+            queue.stop = "waiting" if run.resize or run.state == "SENDING" else None
+        elif standing.kind in ("failed", "held") and run:
+            if not whole:
+                _report_stuck(draft, standing, run)
+            queue.stop = None if step.action_on_failure == "CONTINUE" else "stuck"
+        elif standing.kind == "due":
+            each = DueStep(step, record.trigger(step.declared.name), standing.attempt)
+            if isinstance(step.work, Resize):
+                queue.resize, queue.stop = None if busy or queue.due else each, "waiting"
+            elif step.name in open_names or _lacks_application(draft, step):  # runs of one step never overlap
+                queue.stop = "waiting"
+            else:
+                queue.due.append(each)
+        if queue.stop:
+            return queue
+    sent = {run.name for run in record.steps_on(draft.cluster)} if launched else set()
+    if missing := set(launched or ()) - sent - {step.name for step, _ in steps}:
+        draft.report("blocked", f"this run began with step {min(missing)!r}, which has left the manifest; put it back")
+        queue.stop = "waiting"
+    return queue
+
+
+def _lacks_application(draft: Draft, step: Step) -> bool:
+    """An edit that adds both Hive and a Hive step must not send the step to the cluster without it."""
+    needs = getattr(step.declared.body, "needs", None) if not step.setup else None
+    installed = (draft.record.baseline.fixed or {}).get("applications") if draft.record.open_cluster else None
+    if lacks := bool(needs and needs != "Hadoop" and installed and needs.lower() not in installed.split(", ")):
+        draft.report("blocked", f"step {step.name!r} needs {needs}, which {draft.cluster_id} was launched without")
+    return lacks
+
+
+def _report_stuck(draft: Draft, standing: Standing, run: StepRun) -> None:
+    retry, skip = draft.command("retry"), draft.command("skip")
+    if standing.kind == "held":
+        draft.report("held", f"step {run.name!r} may have run: {run.reason}. {retry} sends it; {skip} takes it as done")
+    else:
+        draft.report(
+            "failed", f"step {run.name!r} failed: {run.reason}. Edit it or run {retry}; {skip} goes on without it"
+        )
+
+
+def _report_open(draft: Draft) -> None:
+    runs = [run for run in draft.record.steps_on(draft.cluster) if run.open and not run.resize]
+    if any(run.state == "SENDING" for run in runs):
+        draft.report("waiting", "steps were sent and got no reply; looking for them")
+    elif runs:
+        first = next((run for run in runs if run.state == "RUNNING"), runs[0])
+        others = f", with {len(runs) - 1} more to go" if len(runs) > 1 else ""
+        draft.report("waiting", f"step {first.name!r} is {first.state.lower().replace('_', ' ')}{others}")
+
+
+def _submit(draft: Draft, due: list[DueStep]) -> None:
+    free = MAX_ACTIVE_STEPS - len(step_history.active_step_ids(draft))
+    if len(due) > free:
+        draft.report(
+            "waiting", f"{len(due) - max(free, 0)} steps wait for room: EMR holds {MAX_ACTIVE_STEPS} at a time"
+        )
+        draft.poll = True
+    if not (batch := tuple(due[: max(free, 0)])):
+        return
+    params: Json = {"JobFlowId": draft.cluster_id}
+    if role := draft.manifest.spec.step_execution_role_arn:
+        params["ExecutionRoleArn"] = role
+    first = batch[0]
+    again = f" (attempt {first.attempt})" if first.attempt > 1 else ""
+    reason = f"step {first.step.name!r}{again}" + (f" and {len(batch) - 1} more are due" if batch[1:] else " is due")
+    changes = tuple(launching.step_change(draft, each.step) for each in batch)
+    draft.act(Action("submit", "AddJobFlowSteps", params, reason, changes, batch, alters=None))

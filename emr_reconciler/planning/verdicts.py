@@ -1,0 +1,72 @@
+"""What `resolve` and `approve` write. They change only the record; the next pass acts on it."""
+
+from emr_reconciler.model.problems import UserError
+from emr_reconciler.model.record import JOB, Finding, Record, StepRun, Verdict
+from emr_reconciler.model.spelling import did_you_mean
+
+
+def resolve(before: Record, verdict: Verdict, step: str | None, now: float) -> tuple[Record, list[str]]:
+    """The new record, and what was resolved."""
+    record = before.copy()
+    stuck = _stuck_steps(record)
+    if step is not None and step not in stuck:
+        advice = did_you_mean(step, stuck, f"; these are: {', '.join(stuck)}" if stuck else "")
+        raise UserError(f"{record.id} has no failed or held step called {step!r}{advice}")
+    resolved = []
+    for run in stuck.values() if step is None else [stuck[step]]:
+        run.verdict = verdict
+        resolved.append(f"step {run.name!r}")
+    if step is None:
+        resolved += _resolve_job_flow(record, verdict)
+    if not resolved:
+        findings = "; ".join(finding.text for finding in record.status.findings)
+        raise UserError(f"{record.id} has nothing that --{verdict} applies to" + (f": {findings}" if findings else ""))
+    record.log(now, "resolved", f"{verdict}: {', '.join(resolved)}", record.revision)
+    return _due_at_once(record, f"resolved with --{verdict}"), resolved
+
+
+def approve(before: Record, now: float) -> Record:
+    record = before.copy()
+    record.approved = record.cluster.id if record.cluster else None
+    record.log(now, "approved", f"{record.approved} may end (approval {record.status.approval})", record.revision)
+    record.status.approval = None
+    return _due_at_once(record, "approved")
+
+
+def _due_at_once(record: Record, what: str) -> Record:
+    record.status.inputs = ""
+    record.status.findings = [Finding("waiting", f"{what}; the next pass acts on it")]
+    return record
+
+
+def _stuck_steps(record: Record) -> dict[str, StepRun]:
+    """The latest run of each declared step, where it failed or is held. A transient job is resolved whole."""
+    if record.transient and not (record.open_cluster and record.open_cluster.mode == "cluster"):
+        return {}
+    latest = {run.name: run for run in record.steps if run.left_at is None}
+    return {
+        name: run for name, run in latest.items() if run.state in ("FAILED", "CANCELLED", "UNKNOWN") and not run.verdict
+    }
+
+
+def _resolve_job_flow(record: Record, verdict: Verdict) -> list[str]:
+    resolved, cluster = [], record.cluster
+    run = record.runs.get(record.trigger(JOB).key) if record.transient else None
+    running = cluster and not cluster.closed and cluster.run_key == record.trigger(JOB).key
+    if run and run.outcome != "succeeded" and not running:
+        run.verdict = verdict
+        resolved.append("the job's last run")
+    if record.renamed_from:
+        record.verdict = verdict
+        resolved.append(f"its likeness to {record.renamed_from!r}")
+    if verdict == "retry":
+        if record.failed_launches and not record.open_cluster:
+            record.failed_launches = None
+            resolved.append("the failed launches")
+        if retryable := [finding for finding in record.status.findings if finding.retry]:
+            record.verdict = verdict
+            record.attempts = {
+                key: each for key, each in record.attempts.items() if key not in {f.retry for f in retryable}
+            }
+            resolved += [finding.text.partition(";")[0] for finding in retryable]
+    return resolved
