@@ -20,8 +20,7 @@ _FRAMES_SHOWN = 3
 _IDS_KEPT = 4
 _UNCAUGHT = 'Exception in thread "main"'
 _MARKERS = tuple(
-    marker.encode()
-    for marker in ("ERROR", "FATAL", _UNCAUGHT, TRACEBACK, "Status : FAILED", "No space left on device")
+    marker.encode() for marker in ("ERROR", "FATAL", _UNCAUGHT, TRACEBACK, "Status : FAILED", "No space left on device")
 )
 
 _LEVEL = re.compile(r"(?:[\d\[][^A-Z]*(?:[TZ][^A-Z]*){0,2})?(TRACE|DEBUG|INFO|WARNING|WARN|ERROR|FATAL)\b")

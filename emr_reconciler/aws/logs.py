@@ -52,9 +52,7 @@ class LogPlace:
     step_log_uri: str | None = None
 
 
-def diagnose(
-    s3_client: Any, place: LogPlace, progress: Callable[[int], None] = lambda _: None
-) -> Cause | None:
+def diagnose(s3_client: Any, place: LogPlace, progress: Callable[[int], None] = lambda _: None) -> Cause | None:
     """The probable cause, or None if the logs are empty or show that every bootstrap action succeeded.
 
     `progress` is told how many bytes of text have been read in all.

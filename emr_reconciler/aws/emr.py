@@ -1,0 +1,126 @@
+"""Calls to EMR. This is the one place that decides on retries: reads are retried, writes never."""
+
+from collections import Counter
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from botocore import xform_name
+
+from emr_reconciler.aws.errors import AwsError, Invalid, Refusal, Throttled, Unavailable
+from emr_reconciler.aws.pacing import Pacer
+from emr_reconciler.aws.scheduler import Scheduler, Task
+from emr_reconciler.aws.session import Aws, translated
+from emr_reconciler.clock import Clock
+from emr_reconciler.model.base import Json
+from emr_reconciler.model.live import POLICIES
+from emr_reconciler.model.observed import Item, Observed, Part
+
+READ_ATTEMPTS = 3
+THROTTLED_ATTEMPTS = 8
+OUTAGE_AFTER = 12  # server errors in a row, whichever clusters they were for
+
+
+class Emr:
+    def __init__(self, aws: Aws, clock: Clock, quota_scale: float = 1.0) -> None:
+        self._aws, self._clock, self._failures_in_a_row = aws, clock, 0
+        self.pacer = Pacer(quota_scale)
+        self.scheduler = Scheduler(self.pacer, clock)
+        self.calls: Counter[str] = Counter()
+        self.throttles: Counter[str] = Counter()
+
+    def send(self, operation: str, params: Json) -> Json:
+        """One request, exactly. The caller has already waited for its turn."""
+        self.calls[operation] += 1
+        try:
+            with translated(f"elasticmapreduce:{operation}"):
+                reply = getattr(self._aws.emr, xform_name(operation))(**params)
+        except Throttled:
+            self.throttles[operation] += 1
+            self.pacer.throttled(operation)
+            raise
+        except AwsError as error:
+            self._failures_in_a_row += not isinstance(error, Refusal)
+            raise
+        self._failures_in_a_row = 0
+        self.pacer.succeeded(operation)
+        del reply["ResponseMetadata"]
+        return dict(_with_plain_times(reply))
+
+    def read(self, operation: str, **params: Any) -> Task[Json]:
+        throttled = failed = 0
+        while True:
+            yield operation
+            try:
+                return self.send(operation, params)
+            except Throttled:
+                if (throttled := throttled + 1) == THROTTLED_ATTEMPTS:
+                    raise
+            except AwsError as error:
+                if isinstance(error, Refusal) and not isinstance(error, Unavailable):
+                    raise
+                if self._failures_in_a_row >= OUTAGE_AFTER:
+                    self._failures_in_a_row = 0
+                    raise Unavailable(f"EMR is failing ({error}); try again later") from None
+                if (failed := failed + 1) == READ_ATTEMPTS:
+                    raise
+                yield 0.25 * 2**failed
+
+    def pages(
+        self, operation: str, key: str, enough: Callable[[Json], bool] | None = None, **params: Any
+    ) -> Task[list[Json]]:
+        """Every item, or as far as the page that holds one that is `enough`. A page may be empty and not the last."""
+        items: list[Json] = []
+        while True:
+            reply = yield from self.read(operation, **params)
+            items += (page := reply.get(key, []))
+            if not reply.get("Marker") or (enough and any(map(enough, page))):
+                return items
+            params["Marker"] = reply["Marker"]
+
+    def clusters(
+        self, states: tuple[str, ...] = (), created_after: float | None = None, created_before: float | None = None
+    ) -> Task[list[Item]]:
+        window = {"CreatedAfter": created_after, "CreatedBefore": created_before}
+        params: Json = {key: datetime.fromtimestamp(at, UTC) for key, at in window.items() if at is not None}
+        params |= {"ClusterStates": list(states)} if states else {}
+        return _each_once((yield from self.pages("ListClusters", "Clusters", **params)))
+
+    def observe(self, seen: Observed, part: Part, settled_step: str | None = None) -> Task[None]:
+        """Read one part. CLUSTER must come before CAPACITY, since it says whether there are groups or fleets."""
+        target: Json = {"ClusterId": seen.cluster_id}
+        if part is Part.CLUSTER:
+            try:
+                seen.cluster = Item((yield from self.read("DescribeCluster", **target))["Cluster"])
+            except Invalid as error:
+                if error.code != "InvalidRequestException":
+                    raise
+                seen.cluster = None
+        elif part is Part.STEPS:  # unfiltered, since only then is the order promised: newest first
+            steps = yield from self.pages("ListSteps", "Steps", lambda step: step["Id"] == settled_step, **target)
+            seen.steps = _each_once(steps)[::-1]
+        elif part is Part.CAPACITY:
+            kind = "InstanceFleets" if seen.has_fleets else "InstanceGroups"
+            seen.capacity = _each_once((yield from self.pages(f"List{kind}", kind, **target)))
+        elif part is Part.BOOTSTRAP:
+            seen.bootstrap_actions = yield from self.pages("ListBootstrapActions", "BootstrapActions", **target)
+        else:
+            field = next(policy.field for policy in POLICIES if policy.part is part)
+            try:
+                seen.policies[part] = (yield from self.read(f"Get{field}", **target)).get(field, {})
+            except Invalid as error:  # old releases, and regions where the call is not offered
+                seen.refused[part] = str(error) or error.code
+        seen.read[part] = self._clock.now()
+
+
+def _each_once(items: list[Json]) -> list[Item]:
+    """A list that grows while it is paged can repeat an item."""
+    return list({item["Id"]: Item(item) for item in items}.values())
+
+
+def _with_plain_times(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_plain_times(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_plain_times(item) for item in value]
+    return value.timestamp() if isinstance(value, datetime) else value

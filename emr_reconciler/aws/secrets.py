@@ -1,0 +1,53 @@
+"""Secrets Manager. Values are read at send time, and remembered only to keep them out of what we show."""
+
+import json
+from collections.abc import Iterable
+
+from emr_reconciler.aws.errors import AwsError, Invalid
+from emr_reconciler.aws.session import Aws, translated
+from emr_reconciler.model.redaction import Redactor
+
+
+class Secrets:
+    def __init__(self, aws: Aws) -> None:
+        self._aws = aws
+        self._values: set[str] = set()
+        self._read: set[str] = set()
+        self.redactor = Redactor()
+
+    def value(self, reference: str) -> str:
+        """`reference` is a secret's name or ARN, then optionally `#key` for one field of a JSON secret."""
+        secret_id, _, key = reference.partition("#")
+        try:
+            with translated("secretsmanager:GetSecretValue"):
+                text = self._aws.secrets_manager.get_secret_value(SecretId=secret_id).get("SecretString")
+        except AwsError as error:
+            raise Invalid(f"cannot read the secret {secret_id!r}: {error}") from None
+        if text is not None and key:
+            text = _field(text, key)
+        if text is None:
+            raise Invalid(
+                f"the secret {secret_id!r} " + (f"is not JSON with a field {key!r}" if key else "is not text")
+            )
+        self._read.add(reference)
+        if text not in self._values:
+            self._values.add(text)
+            self.redactor = Redactor(self._values)
+        return str(text)
+
+    def learn(self, references: Iterable[str]) -> bool:
+        """Whether `redactor` now knows them all."""
+        try:
+            for reference in set(references) - self._read:
+                self.value(reference)
+        except AwsError:
+            return False
+        return True
+
+
+def _field(text: str, key: str) -> str | None:
+    try:
+        value = json.loads(text)[key]
+    except (ValueError, KeyError, TypeError):
+        return None
+    return value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,31 @@
+"""Uploads job code from the source. The address holds the content's hash, so an object never changes."""
+
+from collections.abc import Callable
+
+from emr_reconciler.aws.errors import AwsError, Invalid
+from emr_reconciler.aws.session import Aws, translated
+
+
+class Staging:
+    def __init__(self, aws: Aws, url: str) -> None:
+        self._aws, self.url = aws, url.rstrip("/")
+
+    def ensure(self, name: str, read: Callable[[], bytes]) -> None:
+        """Looked for every time, since a bucket's lifecycle rule may have expired it."""
+        bucket, _, key = f"{self.url}/{name}".removeprefix("s3://").partition("/")
+        try:
+            if not self._exists(bucket, key):
+                with translated("s3:PutObject"):
+                    self._aws.s3.put_object(Bucket=bucket, Key=key, Body=read())
+        except AwsError as error:
+            raise Invalid(f"cannot upload {name.partition('/')[2]} to {self.url}: {error}") from None
+
+    def _exists(self, bucket: str, key: str) -> bool:
+        try:
+            with translated("s3:GetObject"):
+                self._aws.s3.head_object(Bucket=bucket, Key=key)
+        except AwsError as error:
+            if error.code not in ("404", "403"):  # without s3:ListBucket, a missing object reads as forbidden
+                raise
+            return False
+        return True

@@ -1,0 +1,125 @@
+"""Keeps one task at most on each job flow, and starts those that are due."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from emr_reconciler.aws.emr import Emr
+from emr_reconciler.aws.pacing import BACKGROUND_SHARE
+from emr_reconciler.aws.scheduler import Job, Task
+from emr_reconciler.clock import Clock
+from emr_reconciler.controller.settings import Settings
+from emr_reconciler.ledger.book import Ledger
+from emr_reconciler.model.record import Record
+from emr_reconciler.planning import attention
+from emr_reconciler.planning.attention import Priority
+from emr_reconciler.planning.draft import Guard
+from emr_reconciler.planning.planner import inputs_digest
+from emr_reconciler.sources.loading import Snapshot
+
+LONGEST_BACKOFF = 600
+
+
+@dataclass
+class _Visit:
+    job: Job
+    inputs: str
+    errors: int = 0  # in a row, with these inputs
+    not_before: float = 0
+
+
+class Agenda:
+    def __init__(self, emr: Emr, ledger: Ledger, settings: Settings, clock: Clock) -> None:
+        self._emr, self._ledger, self._settings, self._clock = emr, ledger, settings, clock
+        self._visits: dict[str, _Visit] = {}
+        self._seen_this_round: dict[str, Record | None] = {}  # as each was left
+        self._background = False
+        self.audits: set[str] = set()
+        self.started = self.finished = 0
+
+    def audits_for_one_run(self, snapshot: Snapshot, courtesy: bool = True) -> set[str]:
+        if self._settings.full and courtesy:
+            return {*snapshot.manifests, *self._ledger.records}
+        overdue_before = self._clock.now() - self._settings.audit_interval
+        records, quota = self._ledger.records.values(), self._emr.pacer.quota
+        return attention.audits_for_one_run(
+            records, snapshot.manifests, overdue_before, lambda call: quota(call)[0] * courtesy
+        )
+
+    def audits_for_a_daemon(self, snapshot: Snapshot) -> set[str]:
+        overdue_before = self._clock.now() - self._settings.audit_interval
+        records, quota = self._ledger.records.values(), self._emr.pacer.quota
+        return attention.audits_for_a_daemon(
+            records,
+            snapshot.manifests,
+            overdue_before,
+            lambda call: quota(call)[1] * BACKGROUND_SHARE,
+            2 * self._settings.interval,
+        )
+
+    def open_round(self, audits: set[str], background: bool) -> None:
+        self._seen_this_round.clear()
+        self._background = background
+        self.audits |= audits
+
+    def start_due(
+        self,
+        snapshot: Snapshot,
+        guard: Callable[[str], Guard],
+        converge: Callable[[str], Task[None]],
+        listed: dict[str, str] | None,
+        surveyed: bool,
+    ) -> None:
+        now = self._clock.now()
+        for id, inputs, priority in self._wanted(snapshot, guard, listed, surveyed):
+            last = self._visits.get(id)
+            same = last if last and last.inputs == inputs else None
+            if same and same.not_before > now and self._background:
+                continue
+            if last and not last.job.done:
+                if same and not (last.job.background and priority < last.job.priority):
+                    continue
+                last.job.cancel()  # between two calls, where all that it did is in the ledger
+            else:
+                self.started += 1
+            background = self._background and priority > Priority.EDIT
+            job = self._emr.scheduler.spawn(converge(id), priority, background)
+            self._visits[id] = _Visit(job, inputs, same.errors if same else 0)
+
+    def visited(self, id: str, failed: bool) -> None:
+        visit = self._visits[id]
+        visit.errors = visit.errors + 1 if failed else 0
+        if failed:
+            pause = self._settings.interval * 2 ** min(visit.errors - 1, 16)
+            visit.not_before = self._clock.now() + min(pause, LONGEST_BACKOFF)
+        self._seen_this_round[id] = self._ledger.records.get(id)
+        self.audits.discard(id)
+        self.finished += 1
+
+    def next_wake(self, after: float) -> float:
+        wakes = (record.status.wake_at for record in self._ledger.records.values())
+        return min((at for at in wakes if at and at > after), default=math.inf)
+
+    def _wanted(
+        self, snapshot: Snapshot, guard: Callable[[str], Guard], listed: dict[str, str] | None, surveyed: bool
+    ) -> Iterator[tuple[str, str, Priority]]:
+        now, records = self._clock.now(), self._ledger.records
+        due = []
+        for id in {**snapshot.manifests, **records}:
+            record, inputs = records.get(id), inputs_digest(snapshot.manifests.get(id), guard(id))
+            # With no cluster on record, only the survey can tell that there is none.
+            if not (surveyed or (record and record.open_cluster)):
+                continue
+            untouched = id in self._seen_this_round and self._seen_this_round[id] is record
+            if untouched and self._visits[id].inputs == inputs and not _woke(record, now):
+                continue
+            priority = attention.priority(record, inputs, listed, now)
+            if priority is not None or id in self.audits:
+                due.append(
+                    ((record and record.checked_at) or 0, id, inputs, Priority.AUDIT if priority is None else priority)
+                )
+        return (each[1:] for each in sorted(due))
+
+
+def _woke(record: Record | None, now: float) -> bool:
+    return bool(record and record.status.wake_at and record.status.wake_at <= now)

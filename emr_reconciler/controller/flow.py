@@ -1,0 +1,96 @@
+"""Converges one job flow: plan, then read what the plan lacks or do what it says, until it says no more."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from emr_reconciler.aws.emr import THROTTLED_ATTEMPTS
+from emr_reconciler.aws.errors import AwsError, Invalid, Throttled
+from emr_reconciler.aws.scheduler import Task
+from emr_reconciler.controller.sending import Sender
+from emr_reconciler.model.actions import Action, Plan
+from emr_reconciler.model.manifest import Manifest
+from emr_reconciler.model.observed import Observed, Part
+from emr_reconciler.model.record import Record
+from emr_reconciler.planning.draft import Situation
+from emr_reconciler.planning.planner import plan
+
+FRESH_SECONDS = 2
+STALE_SECONDS = 60
+
+
+@dataclass
+class Flow:
+    sender: Sender
+    inputs: Callable[[], tuple[Manifest | None, Record, Situation]]  # as they are now: they change while we wait
+    observed: dict[str, Observed] = field(default_factory=dict)
+    sent: dict[str, AwsError | None] = field(default_factory=dict)  # no write is repeated within one visit
+    throttles: int = 0
+
+    def converge(self, dry: bool) -> Task[Plan]:
+        granted, values = None, {}
+        while True:
+            manifest, record, situation = self.inputs()
+            planned = plan(manifest, record, self.observed, situation)
+            action = None if dry else self._next_action(planned)
+            if action and action.fingerprint == granted:
+                granted = None
+                self._send(planned.record, manifest, action, values, situation)
+            elif action:
+                values = self.sender.prepare(manifest, action)
+                yield action.operation
+                granted = action.fingerprint
+                self._forget_stale(action)
+            elif planned.needs:
+                yield from self._read(planned.record, *planned.needs[0])
+            else:
+                self.sender.ledger.save(planned.record)
+                self._raise_if_unanswered(planned)
+                return planned
+
+    def _next_action(self, planned: Plan) -> Action | None:
+        for index, action in enumerate(planned.actions):
+            if action.fingerprint not in self.sent:
+                # A cluster ends only after everything before that has shown in EMR.
+                return None if action.ends_cluster and index else action
+        return None
+
+    def _forget_stale(self, action: Action) -> None:
+        """With its turn in hand, the write follows the second look without a wait."""
+        now = self.inputs()[2].now
+        limits = dict.fromkeys(Part, STALE_SECONDS)
+        if action.ends_cluster:
+            limits |= {Part.CLUSTER: -1, Part.STEPS: -1}
+        elif action.needs_fresh_look:
+            limits[Part.CLUSTER if action.verb == "adopt" else Part.STEPS] = FRESH_SECONDS
+        for seen in self.observed.values():
+            seen.read = {part: at for part, at in seen.read.items() if now - at <= limits[part]}
+
+    def _send(
+        self, record: Record, manifest: Manifest | None, action: Action, values: dict[str, str], at: Situation
+    ) -> None:
+        try:
+            error = self.sent[action.fingerprint] = self.sender.send(record, manifest, action, values, at)
+        except Throttled:
+            self.throttles += 1
+            if self.throttles == THROTTLED_ATTEMPTS:
+                raise
+            return
+        # After a refusal, the cluster has most likely moved on since it was read.
+        changed = set(Part) if isinstance(error, Invalid) else {action.alters or (Part.STEPS if error else None)}
+        for seen in self.observed.values():
+            seen.read = {part: at for part, at in seen.read.items() if part not in changed}
+
+    def _read(self, record: Record, cluster_id: str, part: Part) -> Task[None]:
+        seen = self.observed.setdefault(cluster_id, Observed(cluster_id))
+        own = record.cluster and record.cluster.id == cluster_id and record.baseline.fixed is not None
+        yield from self.sender.emr.observe(seen, part, record.baseline.settled_step if own else None)
+        items = seen.steps if part is Part.STEPS else [seen.cluster] if part is Part.CLUSTER and seen.cluster else []
+        failed = [item for item in items if item.state in ("FAILED", "TERMINATING", "TERMINATED_WITH_ERRORS")]
+        if failed and not self.sender.secrets.learn(record.secret_ids):
+            for item in failed:  # EMR's text can quote an argument, and we cannot tell which part is the secret
+                item.raw["Status"] = {key: item.status.get(key, {}) for key in ("State", "Timeline")}
+
+    def _raise_if_unanswered(self, planned: Plan) -> None:
+        for action in planned.actions:
+            if (error := self.sent.get(action.fingerprint)) and not isinstance(error, Invalid):
+                raise error

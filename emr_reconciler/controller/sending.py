@@ -1,0 +1,94 @@
+"""Carries out one action: store the intent, send once, store the answer."""
+
+import secrets
+from dataclasses import dataclass, field
+
+import structlog
+
+from emr_reconciler.aws.emr import Emr
+from emr_reconciler.aws.errors import AwsError, Invalid, Refusal
+from emr_reconciler.aws.secrets import Secrets
+from emr_reconciler.aws.staging import Staging
+from emr_reconciler.ledger.book import Ledger
+from emr_reconciler.ledger.store import LockTaken
+from emr_reconciler.model.actions import Action
+from emr_reconciler.model.manifest import Manifest
+from emr_reconciler.model.placeholders import SECRET, STAGED_FILE, fill, find
+from emr_reconciler.model.record import Record
+from emr_reconciler.planning import intents
+from emr_reconciler.planning.draft import Situation
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Write:
+    """A write that reached EMR, or may have."""
+
+    job_flow: str
+    verb: str
+    operation: str
+    reason: str
+
+
+@dataclass
+class Sender:
+    emr: Emr
+    ledger: Ledger
+    secrets: Secrets
+    staging: Staging | None
+    region: str
+    writes: list[Write] = field(default_factory=list)
+
+    def prepare(self, manifest: Manifest | None, action: Action) -> dict[str, str]:
+        """Upload job code and read secrets, ahead of the last look at the cluster. Returns the placeholders' values."""
+        payload = [action.params, *(due.step.work for due in action.steps)]
+        values = {f"secrets.{reference}": self.secrets.value(reference) for reference in find(SECRET, payload)}
+        if self.staging and manifest:
+            values["staging"] = self.staging.url
+            for name in find(STAGED_FILE, payload):
+                self.staging.ensure(name, manifest.job_files[name])
+        return values | {"region": self.region}
+
+    def send(
+        self, record: Record, manifest: Manifest | None, action: Action, values: dict[str, str], at: Situation
+    ) -> AwsError | None:
+        """Returns the error, if EMR found the request invalid or its answer is unknown. Other refusals are raised."""
+        if not self.ledger.store.holds_lock():
+            raise LockTaken("the lock was lost during the pass")
+        intended, params = intents.intend(record, manifest, action, secrets.token_hex(8), at)
+        self.ledger.save(intended)
+        fields = {
+            "job_flow": record.id,
+            "operation": action.operation,
+            "reason": action.reason,
+            "revision": at.revision,
+        }
+        try:
+            reply = self.emr.send(action.operation, fill(params, values.get))
+        except Invalid as error:
+            message = self.redact(manifest, str(error))
+            self.ledger.save(intents.refused(record, manifest, action, message, at))
+            log.warning("EMR refused the request", error=message, **fields)
+            return error
+        except Refusal:
+            self.ledger.save(record)
+            raise
+        except AwsError as error:
+            self.writes.append(Write(record.id, action.verb, action.operation, action.reason))
+            log.warning(
+                "no answer from EMR; the request is not sent again blindly",
+                error=self.redact(manifest, str(error)),
+                **fields,
+            )
+            return error
+        self.writes.append(Write(record.id, action.verb, action.operation, action.reason))
+        record = intents.accepted(intended, action, reply)
+        log.info(
+            action.verb, cluster=record.cluster.id if record.cluster else action.params.get("ResourceId"), **fields
+        )
+        self.ledger.save(record)
+        return None
+
+    def redact(self, manifest: Manifest | None, text: str) -> str:
+        return self.secrets.redactor.text(manifest.redactor.text(text) if manifest else text)
