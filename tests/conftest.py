@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+pytest.register_assert_rewrite("tests.support")
+
 
 @pytest.fixture(autouse=True)
 def no_real_aws(monkeypatch, tmp_path_factory):
@@ -45,3 +47,25 @@ def moto_url(moto_server):
     moto_api_backend.reset()
     reset_model_data()
     return moto_server
+
+
+@pytest.fixture
+def world(tmp_path, monkeypatch, request):
+    from emr_reconciler.simulator import ManualClock, Simulator, Timings
+    from tests.support.world import World
+
+    sim = Simulator(clock=ManualClock(), timings=getattr(request, "param", Timings()))
+    with sim.serve() as url:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", url)
+        yield World(tmp_path, sim, url)
+
+
+@pytest.fixture
+def moto_services(moto_url, monkeypatch):
+    """S3 and Secrets Manager on moto, beside whichever EMR the test uses. Returns their clients."""
+    from tests.support.world import quick_session
+
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", moto_url)
+    monkeypatch.setenv("AWS_ENDPOINT_URL_SECRETS_MANAGER", moto_url)
+    session = quick_session()
+    return session.client("s3", endpoint_url=moto_url), session.client("secretsmanager", endpoint_url=moto_url)

@@ -75,9 +75,7 @@ FAILURES = [
 
 def read(text, block=1 << 20):
     data = text.encode()
-    return read_log(
-        (data[start : start + block] for start in range(0, len(data), block)), "s3://logs/stderr.gz"
-    )
+    return read_log((data[start : start + block] for start in range(0, len(data), block)), "s3://logs/stderr.gz")
 
 
 @pytest.mark.parametrize(("log", "title", "words"), FAILURES, ids=[title for _, title, _ in FAILURES])

@@ -45,9 +45,7 @@ def container(number):
 
 def record_gets(s3):
     keys = []
-    s3.meta.events.register(
-        "provide-client-params.s3.GetObject", lambda params, **_: keys.append(params["Key"])
-    )
+    s3.meta.events.register("provide-client-params.s3.GetObject", lambda params, **_: keys.append(params["Key"]))
     return keys
 
 

@@ -96,9 +96,7 @@ def eventually(condition):
 def fill(store, count=12):
     store.acquire("filler")
     store.read_all()
-    written = {
-        f"jobflows/{n}": Stored(str(n), store.swap(f"jobflows/{n}", str(n), None)) for n in range(count)
-    }
+    written = {f"jobflows/{n}": Stored(str(n), store.swap(f"jobflows/{n}", str(n), None)) for n in range(count)}
     store.close()
     return written
 
@@ -134,9 +132,7 @@ def test_prefixes_are_kept_apart(host, s3):
     host("s3://state/prod/").store.swap("head", '{"a": 1}', None)
     assert list(host().store.read_all()) == ["head"]
     assert host("s3://state/pro").store.read_all() == host("s3://state").store.read_all() == {}
-    assert json.load(s3.get_object(Bucket="state", Key="prod/documents/head.json")["Body"])["document"] == {
-        "a": 1
-    }
+    assert json.load(s3.get_object(Bucket="state", Key="prod/documents/head.json")["Body"])["document"] == {"a": 1}
 
 
 def test_a_damaged_document_is_named(host, s3):
@@ -181,9 +177,7 @@ def test_overlapping_requests_are_tried_again_but_not_for_ever(host):
 
 def test_every_page_of_the_listing_is_read(host):
     written, reader = fill(host().store), host()
-    reader.events.register(
-        "provide-client-params.s3.ListObjectsV2", lambda params, **_: params.update(MaxKeys=5)
-    )
+    reader.events.register("provide-client-params.s3.ListObjectsV2", lambda params, **_: params.update(MaxKeys=5))
     assert reader.store.read_all() == written
     assert len(reader.names("ListObjectsV2")) == 3
 
@@ -264,9 +258,7 @@ def test_renewal_outlasts_refusals_and_a_lost_reply(host, monkeypatch):
 
     daemon.refusals = [(503, "SlowDown")] * 2
     daemon.events.register("after-call.s3.PutObject", lose_one_reply)
-    eventually(
-        lambda: lost and daemon.time > 1_800_000_000 and not daemon.refusals and daemon.store.holds_lock()
-    )
+    eventually(lambda: lost and daemon.time > 1_800_000_000 and not daemon.refusals and daemon.store.holds_lock())
     with pytest.raises(LockTaken, match="daemon"):
         host().store.acquire("cron")
 

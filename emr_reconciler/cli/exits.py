@@ -1,0 +1,16 @@
+"""Exit codes. Usage errors, which the argument parser reports, are 2."""
+
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    FINE = 0
+    ERROR = 1
+    NEEDS_A_PERSON = 3
+    CHANGES = 4
+
+    @classmethod
+    def of(cls, error: bool, needs_a_person: bool, changes: bool = False) -> "Exit":
+        if error:
+            return cls.ERROR
+        return cls.NEEDS_A_PERSON if needs_a_person else cls.CHANGES if changes else cls.FINE

@@ -1,0 +1,117 @@
+"""The commands that need no AWS: validate, render and schema."""
+
+import json
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from emr_reconciler.cli.exits import Exit
+from emr_reconciler.cli.options import MaxInstances, Ref, SourceArgument, Staging, SubPath, option
+from emr_reconciler.model.problems import UserError
+
+if TYPE_CHECKING:
+    from emr_reconciler.model.manifest import Manifest
+    from emr_reconciler.sources.loading import Snapshot
+
+
+def validate(source: SourceArgument, ref: Ref = None, path: SubPath = None, max_instances: MaxInstances = None) -> None:
+    """Check every manifest, and report all errors as file:line:column. Needs no AWS.
+
+    \b
+    Example:
+      emr-reconciler validate manifests/
+    """
+    snapshot = load(source, ref, path, max_instances)
+    count = len(snapshot.manifests)
+    for line in problem_lines(source, snapshot):
+        print(line)
+    if snapshot.problems:
+        print(f"{len(snapshot.problems)} error{'s' * (len(snapshot.problems) > 1)}; {count} valid", file=sys.stderr)
+        raise typer.Exit(Exit.ERROR)
+    if not count:
+        raise UserError(f"{source} holds no JobFlow manifests (.yaml, .yml or .json); check the path")
+    print(f"{count} job flow{'s are' if count > 1 else ' is'} valid")
+
+
+def render(
+    source: SourceArgument,
+    name: Annotated[str | None, typer.Option("--name", help="Needed if the source has several job flows.")] = None,
+    ref: Ref = None,
+    path: SubPath = None,
+    staging: Staging = None,
+    region: Annotated[str | None, option("--region", "For EMR's own jars. Default: the AWS configuration's.")] = None,
+) -> None:
+    """Print a job flow's RunJobFlow request as JSON, steps included. Needs no AWS.
+
+    Passwords are masked. Secrets and slots, which are filled in at send time, stay as they are written.
+
+    \b
+    Example:
+      emr-reconciler render manifests/ --name warehouse
+    """
+    from emr_reconciler.model.placeholders import fill
+
+    manifest = load_one(source, ref, path, name)
+
+    def lookup(placeholder: str) -> str | None:
+        if placeholder == "region":
+            return region or _configured_region()
+        return (staging or "s3://STAGING").rstrip("/") if placeholder == "staging" else None
+
+    print(json.dumps(fill(manifest.redactor.data(manifest.whole_request()), lookup), indent=2, ensure_ascii=False))
+
+
+def schema() -> None:
+    """Print the manifests' JSON Schema, for completion in editors.
+
+    \b
+    Example:
+      emr-reconciler schema > manifests/.schema.json
+    """
+    from emr_reconciler.model.schema import manifest_schema
+
+    print(json.dumps(manifest_schema(), indent=1))
+
+
+def load(source: str, ref: str | None, path: str | None, max_instances: int | None = None) -> "Snapshot":
+    from emr_reconciler.sources.loading import Loader
+    from emr_reconciler.sources.opening import open_source
+
+    return Loader(max_instances).load(open_source(source, ref=ref, path=path).fetch())
+
+
+def load_one(source: str, ref: str | None, path: str | None, name: str | None) -> "Manifest":
+    snapshot = load(source, ref, path)
+    try:
+        if name is None and (len(snapshot.manifests) != 1 or snapshot.problems):
+            raise UserError(f"pass --name; the valid job flows are: {', '.join(snapshot.manifests) or 'none'}")
+        return snapshot.named(name or next(iter(snapshot.manifests)))
+    except UserError:
+        for line in problem_lines(source, snapshot):
+            print(line, file=sys.stderr)
+        raise
+
+
+def problem_lines(source: str, snapshot: "Snapshot") -> list[str]:
+    """With paths that an editor can open from here, if the source is on this disk."""
+    from pathlib import Path
+
+    given = Path(source)
+    folder = (
+        Path() if not snapshot.problems else given if given.is_dir() else given.parent if given.is_file() else Path()
+    )
+    return [f"{folder / problem.file}{str(problem).removeprefix(problem.file)}" for problem in snapshot.problems]
+
+
+def _configured_region() -> str:
+    import botocore.exceptions
+    import botocore.session
+
+    try:
+        region = botocore.session.get_session().get_config_variable("region")
+    except botocore.exceptions.BotoCoreError as error:
+        raise UserError(f"cannot read the AWS configuration: {error}") from None
+    if not region:
+        raise UserError("a step uses one of EMR's regional jars; pass --region, or set AWS_DEFAULT_REGION")
+    return str(region)

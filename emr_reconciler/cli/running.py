@@ -1,0 +1,126 @@
+"""Runs the reconciler in this process: signals, the lock, and what is printed at the end."""
+
+import signal
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import structlog
+
+from emr_reconciler.aws.errors import AwsError, NoCredentials
+from emr_reconciler.aws.session import Aws
+from emr_reconciler.cli.exits import Exit
+from emr_reconciler.controller.daemon import LONGEST_BACKOFF, Daemon, holder
+from emr_reconciler.controller.reconciler import Reconciler
+from emr_reconciler.ledger.store import Conflict, LockTaken
+from emr_reconciler.model.record import NEEDS_A_PERSON
+from emr_reconciler.model.report import Report, reports
+
+log = structlog.get_logger()
+
+
+@contextmanager
+def stop_signal() -> Iterator[threading.Event]:
+    """Set by SIGTERM or Ctrl-C. A second signal ends the process at once, which the ledger survives."""
+    stop = threading.Event()
+
+    def on_signal(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        threading.Thread(target=stop.set).start()  # this thread may be holding the event's own lock
+
+    before = {number: signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def await_aws(aws: Aws, stop: threading.Event) -> bool:
+    """A daemon outlasts an outage at start-up, but says at once that it has no credentials."""
+    pause = 1
+    while not stop.is_set():
+        try:
+            return bool(aws.account)
+        except NoCredentials:
+            raise
+        except AwsError as error:
+            log.error("cannot reach AWS", error=str(error), retry_in=pause)
+        stop.wait(pause)
+        pause = min(pause * 2, LONGEST_BACKOFF)
+    return False
+
+
+def run_daemon(reconciler: Reconciler, stop: threading.Event) -> None:
+    from emr_reconciler.sources.watching import watch
+
+    daemon = Daemon(reconciler)
+
+    def relay_stop() -> None:
+        stop.wait()
+        daemon.stop()
+
+    threading.Thread(target=relay_stop, daemon=True).start()
+    log.info("started", source=reconciler.desired.source.label, ledger=reconciler.ledger.store.location)
+    with watch(reconciler.desired.source, daemon.wake):
+        daemon.run()
+    log.info("stopped")
+
+
+def run_once(reconciler: Reconciler, wait: bool, stop: threading.Event) -> Exit:
+    from emr_reconciler.cli.progress import showing_progress
+
+    try:
+        reconciler.ledger.store.acquire(holder("reconcile --wait" if wait else "reconcile --once"))
+        with showing_progress(reconciler, table=wait):
+            reconciler.once(stop)
+            while wait and _unsettled(reconciler) and not stop.wait(reconciler.settings.interval):
+                reconciler.once(stop, courtesy=False)
+    except (LockTaken, Conflict) as taken:
+        who = f"the lock is held by {taken}" if isinstance(taken, LockTaken) else "another controller is at work"
+        print(f"Nothing more done: {who}.")
+        return Exit.FINE
+    except AwsError:
+        _print_writes(reconciler)
+        raise
+    code = _print_result(reconciler, reports(reconciler.ledger.records.values()))
+    return Exit.FINE if stop.is_set() else code
+
+
+def _unsettled(reconciler: Reconciler) -> bool:
+    flows = reports(reconciler.ledger.records.values())
+    return any(flow.under_way and not flow.has_error for flow in flows)
+
+
+def _print_writes(reconciler: Reconciler) -> None:
+    for write in reconciler.sender.writes:
+        print(f"{write.job_flow}: {write.verb}: {write.reason}")
+
+
+def _print_result(reconciler: Reconciler, flows: list[Report]) -> Exit:
+    """Off a terminal, nothing unless something was written or someone is needed: cron mails any output."""
+    errors: dict[str, list[str]] = defaultdict(list)
+    for flow in flows:
+        for finding in (finding for finding in flow.findings if finding.kind == "error"):
+            errors[finding.text].append(flow.id)
+    if sys.stdout.isatty():
+        from emr_reconciler.cli.tables import print_status
+
+        print_status(flows, reconciler.clock.now(), leave_out=("error",))
+    else:
+        _print_writes(reconciler)
+        for flow in flows:
+            for finding in (
+                each
+                for each in flow.findings
+                if each.kind in NEEDS_A_PERSON or (each.kind == "retrying" and reconciler.sender.writes)
+            ):
+                print(f"{flow.id}: {finding.kind}: {finding.text}")
+    for problem in reconciler.desired.problems:
+        print(f"error: {problem}", file=sys.stderr)
+    for text, ids in errors.items():
+        others = f" and {len(ids) - 3} more" if ids[3:] else ""
+        print(f"error: {', '.join(ids[:3])}{others}: {text}", file=sys.stderr)
+    return Exit.of(bool(errors or reconciler.desired.problems), any(flow.needs_a_person for flow in flows))

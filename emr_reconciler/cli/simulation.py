@@ -1,0 +1,45 @@
+"""`simulator`: an EMR on loopback, to try things without an AWS account."""
+
+from typing import Annotated
+
+import typer
+
+from emr_reconciler.model.problems import UserError
+
+
+def simulator(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1. 0 picks a free one.")] = 4599,
+    speed: Annotated[
+        float, typer.Option(min=0.01, help="How many times faster than EMR clusters start and steps run.")
+    ] = 30,
+    quotas: Annotated[bool, typer.Option(help="Throttle as EMR does.")] = True,
+) -> None:
+    """Serve a simulated EMR for boto3, the AWS CLI and this program. It forgets everything when it stops.
+
+    A step with the argument simulator:fail fails, and one with simulator:seconds=N takes that long.
+
+    \b
+    Example:
+      emr-reconciler simulator --port 4599
+    """
+    import tempfile
+    from contextlib import ExitStack
+
+    from emr_reconciler.cli.running import stop_signal
+    from emr_reconciler.simulator import Simulator, Timings
+
+    service = Simulator(timings=Timings().scaled(1 / speed), quotas=quotas)
+    with ExitStack() as stack:
+        stop = stack.enter_context(stop_signal())
+        try:
+            url = stack.enter_context(service.serve(port))
+        except OSError as error:
+            raise UserError(f"cannot listen on port {port} ({error.strerror}); pass another --port") from None
+        # A ledger must not outlive the clusters that it describes.
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="emr-simulator-"))
+        print("# The simulated EMR is running. In another shell:")
+        print(f"export AWS_ENDPOINT_URL={url} AWS_DEFAULT_REGION=us-east-1 AWS_EC2_METADATA_DISABLED=true")
+        print("export AWS_ACCESS_KEY_ID=simulated AWS_SECRET_ACCESS_KEY=simulated")
+        print(f"export EMR_RECONCILER_STATE={folder}/ledger.db", flush=True)
+        while not stop.wait(60):
+            service.calls.clear()
