@@ -12,6 +12,8 @@ from itertools import islice
 
 from emr_reconciler.model.causes import EXCERPT_LINES, TRACEBACK, Cause, recognise, screenful
 
+NOTHING_KNOWN = "The end of the log"
+
 _END_BYTES = 1 << 20
 _END_LINES = 20_000
 _ENTRY_BYTES = 16 << 10
@@ -115,7 +117,7 @@ def read_log(blocks: Iterable[bytes], address: str, attempts: Sequence[str] = ()
         _weigh(reading, entry, address)
     if lines:
         advice = "No known error was found. These are its last lines; --raw prints all."
-        reading.tail = Cause("The end of the log", advice, screenful(lines[-EXCERPT_LINES:]), address)
+        reading.tail = Cause(NOTHING_KNOWN, advice, screenful(lines[-EXCERPT_LINES:]), address)
     return reading
 
 

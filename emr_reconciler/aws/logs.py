@@ -4,20 +4,23 @@ Below `<LogUri>/<cluster id>/`, EMR keeps `steps/<step id>/`, `containers/<appli
 `node/<instance>/bootstrap-actions/<n>/`. Each holds gzipped files, and a rotated one has a date in its name.
 """
 
+import codecs
 import gzip
 import re
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
-from typing import Any
+from typing import Any, TypeAlias
 
 from botocore.exceptions import BotoCoreError, ClientError
 
 from emr_reconciler.aws.causes import Finding, Reading, Weight, read_log, weightiest
 from emr_reconciler.model.causes import Cause
 from emr_reconciler.model.problems import UserError
+
+Scrub: TypeAlias = Callable[[Iterable[bytes]], Iterator[bytes]]
 
 MAX_CONTAINERS = 12
 MAX_NODES = 50
@@ -38,7 +41,11 @@ _ADVICE = {
 }
 
 
-class LogsMissing(UserError):
+class NoLog(UserError):
+    """There is nothing to read, though nothing is wrong with S3."""
+
+
+class LogsMissing(NoLog):
     """EMR has uploaded nothing yet."""
 
 
@@ -52,12 +59,15 @@ class LogPlace:
     step_log_uri: str | None = None
 
 
-def diagnose(s3_client: Any, place: LogPlace, progress: Callable[[int], None] = lambda _: None) -> Cause | None:
+def diagnose(
+    s3_client: Any, place: LogPlace, progress: Callable[[int], None] = lambda _: None, scrub: Scrub = iter
+) -> Cause | None:
     """The probable cause, or None if the logs are empty or show that every bootstrap action succeeded.
 
-    `progress` is told how many bytes of text have been read in all.
+    `progress` is told how many bytes of text have been read in all. `scrub` sees each file before any of it
+    is picked out, since an excerpt can part a secret from the name that gives it away.
     """
-    logs = _Logs(s3_client, progress)
+    logs = _Logs(s3_client, progress, scrub)
     readings = logs.read(_own_files(logs, place))
     best = weightiest(reading.finding for reading in readings.values())
     application = max((reading.application or "" for reading in readings.values()), default="")
@@ -73,18 +83,15 @@ def diagnose(s3_client: Any, place: LogPlace, progress: Callable[[int], None] = 
     return cause and replace(cause, advice=cause.advice + note)
 
 
-def raw_lines(s3_client: Any, place: LogPlace) -> Iterator[str]:
-    """The step's or failed bootstrap action's files, each under its address, in blocks that keep newlines.
-
-    Only a line of over a megabyte is split between blocks, and then at a space if it has one.
-    """
-    logs = _Logs(s3_client, lambda _: None)
+def raw_lines(s3_client: Any, place: LogPlace, scrub: Scrub = iter) -> Iterator[str]:
+    """The step's or failed bootstrap action's files, each under its address, in blocks that keep newlines."""
+    logs = _Logs(s3_client, lambda _: None, scrub)
     for file in _own_files(logs, place):
         yield f"==> {file.address} <==\n"
-        block = b"\n"
-        for block in logs.blocks(file):
-            yield block.decode(errors="replace")
-        if not block.endswith(b"\n"):
+        block = "\n"
+        for block in codecs.iterdecode(logs.blocks(file), "utf-8", errors="replace"):
+            yield block
+        if not block.endswith("\n"):
             yield "\n"
 
 
@@ -107,9 +114,10 @@ class _File:
 
 
 class _Logs:
-    def __init__(self, client: Any, progress: Callable[[int], None]) -> None:
+    def __init__(self, client: Any, progress: Callable[[int], None], scrub: Scrub) -> None:
         self._client = client
         self._progress = progress
+        self._scrub = scrub
         self._bytes_read = 0
 
     def files(self, folder: str) -> list[_File]:
@@ -134,6 +142,10 @@ class _Logs:
         }
 
     def blocks(self, file: _File) -> Iterator[bytes]:
+        return self._scrub(self._whole_lines(file))
+
+    def _whole_lines(self, file: _File) -> Iterator[bytes]:
+        """Only a line of over a megabyte is split between blocks, and then at a space if it has one."""
         pending = bytearray()
         for chunk in self._chunks(file):
             pending += chunk
@@ -264,8 +276,8 @@ def _split(address: str) -> tuple[str, str]:
     return bucket, key
 
 
-def _not_logged(place: LogPlace) -> UserError:
-    return UserError(f"{place.cluster_id} keeps no logs in S3; set logUri to have them for the next launch")
+def _not_logged(place: LogPlace) -> NoLog:
+    return NoLog(f"{place.cluster_id} keeps no logs in S3; set logUri to have them for the next launch")
 
 
 def _not_uploaded(folder: str) -> LogsMissing:

@@ -1,0 +1,92 @@
+"""Why a job flow failed: what the record says, and what the logs in S3 add. All that comes out is scrubbed."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from emr_reconciler.aws import logs
+from emr_reconciler.aws.causes import NOTHING_KNOWN
+from emr_reconciler.aws.emr import Emr
+from emr_reconciler.aws.errors import AwsError
+from emr_reconciler.aws.secrets import Secrets
+from emr_reconciler.aws.session import Aws
+from emr_reconciler.clock import Clock
+from emr_reconciler.model.causes import Cause, explain
+from emr_reconciler.model.failures import Incident
+from emr_reconciler.model.marks import Marker
+from emr_reconciler.model.observed import Item, Observed, Part
+from emr_reconciler.model.problems import UserError
+from emr_reconciler.model.record import Head, Record
+from emr_reconciler.model.scrubbing import Scrubber
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    cause: Cause | None
+    obstacle: str = ""  # why no log was read
+    error: bool = False  # the obstacle is one that someone has to remove
+
+
+@dataclass(frozen=True)
+class Investigator:
+    connect: Callable[[], Aws]  # called only once there is a log to read
+    head: Head
+    record: Record
+    clock: Clock
+
+    def diagnose(self, incident: Incident, progress: Callable[[int], None] = lambda _: None) -> Diagnosis:
+        stated = explain(Scrubber().text(f"{incident.reason}\n{incident.cluster_reason}"))
+        stated = stated and replace(stated, excerpt=())
+        if not (incident.failed and incident.ran):
+            return Diagnosis(stated)
+        try:
+            aws = self.connect()
+            logged = logs.diagnose(aws.s3, self._place(aws, incident), progress, self._scrubber(aws).stream)
+        except UserError as error:
+            return Diagnosis(stated, str(error), error=not isinstance(error, logs.NoLog))
+        if logged is None:
+            return Diagnosis(
+                stated, "the logs are empty" if incident.step else "no bootstrap action's log shows a failure"
+            )
+        # What brought a cluster down also explains whatever its step logged on the way.
+        if stated and (logged.title == NOTHING_KNOWN or explain(incident.cluster_reason)):
+            logged = replace(logged, title=stated.title, advice=stated.advice)
+        return Diagnosis(logged)
+
+    def raw(self, incident: Incident) -> Iterator[str]:
+        if not incident.ran:
+            what = f"step {incident.step!r} never started" if incident.step else "no step or bootstrap action failed"
+            raise logs.NoLog(f"{what}, so there is no log; leave out --raw to see what EMR said")
+        aws = self.connect()
+        return logs.raw_lines(aws.s3, self._place(aws, incident), self._scrubber(aws).stream)
+
+    def _scrubber(self, aws: Aws) -> Scrubber:
+        head, secrets = self.head, Secrets(aws)
+        try:
+            # A secret of the same name elsewhere has another value.
+            if self.record.secret_ids and (aws.account, aws.region) != (head.account, head.region):
+                raise AwsError(f"they are in account {head.account}, {head.region}; switch to that profile and region")
+            return Scrubber(map(secrets.value, self.record.secret_ids))
+        except AwsError as error:
+            raise UserError(
+                f"no log text is shown, since this job flow's secrets could not be masked: {error}"
+            ) from None
+
+    def _place(self, aws: Aws, incident: Incident) -> logs.LogPlace:
+        launch = incident.launch
+        if not (launch and launch.id):
+            raise logs.NoLog("the ledger no longer holds the cluster that this step ran on")
+        if incident.step and not incident.step_id:
+            step = self._failed_step(aws, launch.id, incident.step)
+            return logs.LogPlace(launch.log_uri, launch.id, step.id, step.raw.get("LogUri"))
+        return logs.LogPlace(launch.log_uri, launch.id, incident.step_id, incident.step_log_uri)
+
+    def _failed_step(self, aws: Aws, cluster_id: str, name: str) -> Item:
+        """The record has moved on to a later attempt, so only EMR knows this one's id."""
+        emr, seen = Emr(aws, self.clock), Observed(cluster_id)
+        emr.scheduler.gather([emr.observe(seen, Part.STEPS)])
+        for step in reversed(seen.steps):
+            marker = Marker.read(step.name)
+            cut_short = step.state in ("CANCELLED", "INTERRUPTED") and step.time("Start")
+            if (marker.name if marker else step.name) == name and (step.state == "FAILED" or cut_short):
+                return step
+        raise logs.NoLog(f"EMR lists no attempt at step {name!r} that ran and failed on {cluster_id}")
