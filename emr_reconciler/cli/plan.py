@@ -1,11 +1,19 @@
 """`plan`: what `reconcile` would do."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from emr_reconciler.cli import options
 from emr_reconciler.cli.options import PlanFormat, option
+from emr_reconciler.clock import SystemClock
+from emr_reconciler.controller.settings import Settings
+
+if TYPE_CHECKING:
+    from emr_reconciler.cli.plan_output import Preview
+    from emr_reconciler.model.record import Record
+    from emr_reconciler.sources.tree import Source
 
 
 def plan(
@@ -14,6 +22,14 @@ def plan(
         PlanFormat, option("--output", "The output format. markdown suits a pull request.")
     ] = PlanFormat.TEXT,
     exit_code: Annotated[bool, option("--exit-code", "Exit with 4 if there are changes.")] = False,
+    observed: Annotated[
+        Path | None,
+        option(
+            "--observed",
+            "Compare with what `describe` or DescribeJobFlows printed, as JSON or XML. Needs no AWS access.",
+            metavar="FILE",
+        ),
+    ] = None,
     ref: options.Ref = None,
     path: options.SubPath = None,
     state: options.State = None,
@@ -27,23 +43,13 @@ def plan(
     """Show what `reconcile` would do, and why. Reads every cluster afresh, and writes nothing.
 
     \b
-    Example:
+    Examples:
       emr-reconciler plan manifests/ --output markdown
+      emr-reconciler plan manifests/ --observed emr.json
     """
-    from contextlib import closing
-
-    from emr_reconciler.aws.session import Aws
-    from emr_reconciler.cli.logging_setup import configure_logs
-    from emr_reconciler.cli.plan_output import Preview, print_preview
-    from emr_reconciler.cli.progress import showing_progress
-    from emr_reconciler.cli.wiring import open_store
-    from emr_reconciler.clock import SystemClock
-    from emr_reconciler.controller.reconciler import Reconciler
-    from emr_reconciler.controller.settings import Settings
-    from emr_reconciler.ledger.book import Ledger
+    from emr_reconciler.cli.plan_output import print_preview
     from emr_reconciler.sources.opening import open_source
 
-    configure_logs()
     settings = Settings(
         owner=owner,
         prune=prune,
@@ -54,11 +60,71 @@ def plan(
         quota_scale=quota_scale,
         narrate=False,
     )
-    opened, aws = open_source(source, ref=ref, path=path), Aws()
-    with closing(open_store(state, owner, aws)) as store:
-        reconciler = Reconciler(opened, Ledger(store, dry=True), aws, settings, SystemClock())
-        with showing_progress(reconciler):
-            reconciler.once()
-    preview = Preview.of(reconciler)
+    opened = open_source(source, ref=ref, path=path)
+    preview = _against_file(opened, settings, state, observed) if observed else _against_emr(opened, settings, state)
     print_preview(preview, output)
     raise typer.Exit(preview.exit_code(exit_code))
+
+
+def _against_emr(source: "Source", settings: Settings, state: str | None) -> "Preview":
+    from contextlib import closing
+
+    from emr_reconciler.aws.session import Aws
+    from emr_reconciler.cli.logging_setup import configure_logs
+    from emr_reconciler.cli.plan_output import Preview
+    from emr_reconciler.cli.progress import showing_progress
+    from emr_reconciler.cli.wiring import open_store
+    from emr_reconciler.controller.reconciler import Reconciler
+    from emr_reconciler.ledger.book import Ledger
+    from emr_reconciler.sources.tree import SourceError
+
+    configure_logs()
+    aws = Aws()
+    with closing(open_store(state, settings.owner, aws)) as store:
+        reconciler = Reconciler(source, Ledger(store, dry=True), aws, settings, SystemClock())
+        try:
+            with showing_progress(reconciler):
+                reconciler.once()
+        except SourceError:
+            # With no ledger and no valid manifest there is no pass, but a pull request still needs its comment.
+            if not (reconciler.desired.snapshot and reconciler.desired.problems):
+                raise
+    return Preview.of(reconciler)
+
+
+def _against_file(source: "Source", settings: Settings, state: str | None, file: Path) -> "Preview":
+    from emr_reconciler.cli.plan_output import Preview
+    from emr_reconciler.cli.progress import spinner
+    from emr_reconciler.controller.desired import Desired
+    from emr_reconciler.controller.saved_plan import SavedPlan
+    from emr_reconciler.sources.saved_job_flows import read_job_flows
+    from emr_reconciler.sources.tree import SourceError
+
+    desired, now = Desired(source, settings), SystemClock().now()
+    with spinner(lambda: f"Comparing with {file}"):
+        flows, snapshot = read_job_flows(file), desired.refresh(None, now)
+        records, notes = _saved_records(state, settings.owner)
+        if not (snapshot.manifests or records or desired.problems):
+            raise SourceError(f"{source.label} holds no JobFlow manifests; check the path")
+        saved = SavedPlan(desired, flows, records, now)
+        plans = saved.plans()
+    if saved.not_compared:
+        notes.append(f"not compared, since the file cannot show them: {', '.join(sorted(saved.not_compared))}")
+    return Preview.of_plans(desired, plans, [plan.record for plan in plans.values()], notes)
+
+
+def _saved_records(state: str | None, owner: str) -> "tuple[dict[str, Record] | None, list[str]]":
+    """And a note, if a ledger was named and cannot be used."""
+    from contextlib import closing
+
+    from emr_reconciler.cli.wiring import open_store
+    from emr_reconciler.ledger.book import Ledger
+
+    if not state:
+        return None, []
+    if state.startswith("s3://"):
+        return None, [f"the ledger {state} was not read, since --observed makes no call to AWS"]
+    with closing(open_store(state, owner)) as store:
+        ledger = Ledger(store, dry=True)
+        ledger.refresh()
+    return (ledger.records, []) if ledger.head else (None, [f"there is no ledger at {state}"])

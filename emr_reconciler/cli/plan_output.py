@@ -3,24 +3,37 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from rich.text import Text
 
 from emr_reconciler.cli.exits import Exit
 from emr_reconciler.cli.options import PlanFormat
 from emr_reconciler.cli.tables import finding_line, plain, print_lines
-from emr_reconciler.model.actions import Action
-from emr_reconciler.model.record import Change
+from emr_reconciler.model.actions import Action, Plan, Verb
+from emr_reconciler.model.record import Change, Record
 from emr_reconciler.model.report import Report, reports
 
 if TYPE_CHECKING:
+    from emr_reconciler.controller.desired import Desired
     from emr_reconciler.controller.reconciler import Reconciler
 
-_SIGNS = {"launch": "+", "add": "+", "submit": "+", "cancel": "-", "release": "-", "terminate": "-"}
+MARKDOWN_BYTES = 60_000  # a GitHub comment holds 65,536 characters
+_BLOCK_LINES, _LINE_CHARACTERS = 60, 400  # in Markdown, so that no one job flow crowds out the rest
 _COLOURS = {"+": "green", "-": "red", "~": "yellow"}
-MARKDOWN_CHARACTERS = 60_000  # a GitHub comment holds 65,536
+# Each verb's sign, and how the summary counts the job flows that have it.
+_VERBS: dict[Verb, tuple[str, str]] = {
+    "launch": ("+", "to launch"),
+    "adopt": ("~", "to adopt"),
+    "update": ("~", "to update"),
+    "add": ("+", "to update"),
+    "submit": ("+", "with steps to send"),
+    "cancel": ("-", "with steps to cancel"),
+    "release": ("-", "to wind down"),
+    "terminate": ("-", "to terminate"),
+}
 
 
 @dataclass(frozen=True)
@@ -38,18 +51,39 @@ class Entry:
     def differs(self) -> bool:
         return bool(self.actions or self.flow.changes)
 
+    @property
+    def ends_cluster(self) -> bool:
+        return any(action.ends_cluster for action in self.actions)
+
+    @property
+    def standing(self) -> str | None:
+        """How the summary counts it, apart from its actions."""
+        if self.flow.has_error or self.flow.needs_a_person:
+            return "in error" if self.flow.has_error else "needing a person"
+        if self.actions:
+            return None
+        return "suspended" if self.flow.health == "suspended" else self.flow.sync.replace("unknown", "not compared")
+
 
 @dataclass(frozen=True)
 class Preview:
     revision: str
     entries: list[Entry]
     problems: list[str]
+    notes: Sequence[str] = ()
 
     @classmethod
     def of(cls, reconciler: "Reconciler") -> "Preview":
-        actions = {id: plan.actions for id, plan in reconciler.plans.items()}
-        entries = [Entry(flow, actions.get(flow.id, ())) for flow in reports(reconciler.ledger.records.values())]
-        return cls(reconciler.snapshot.revision, entries, reconciler.desired.problems)
+        return cls.of_plans(reconciler.desired, reconciler.plans, reconciler.ledger.records.values())
+
+    @classmethod
+    def of_plans(
+        cls, desired: "Desired", plans: Mapping[str, Plan], records: Iterable[Record], notes: Sequence[str] = ()
+    ) -> "Preview":
+        assert desired.snapshot
+        entries = [Entry(flow, plans[flow.id].actions if flow.id in plans else ()) for flow in reports(records)]
+        entries.sort(key=lambda entry: not entry.ends_cluster)
+        return cls(desired.snapshot.revision, entries, desired.problems, notes)
 
     def exit_code(self, on_changes: bool) -> Exit:
         error = bool(self.problems) or any(entry.flow.has_error for entry in self.entries)
@@ -58,17 +92,15 @@ class Preview:
 
     @property
     def summary(self) -> str:
-        counts = Counter(f"to {verb}" for entry in self.entries for verb in {each.verb: None for each in entry.actions})
-        flows = [entry.flow for entry in self.entries]
-        counts["needing a person"] = sum(flow.needs_a_person for flow in flows)
-        counts["in sync"] = sum(flow.sync == "in sync" and not flow.needs_a_person for flow in flows)
-        counts["in error"] = len(self.problems) + sum(flow.has_error for flow in flows)
-        lead = "Plan" if any(entry.actions for entry in self.entries) else "Nothing to do"
-        return (
-            f"{lead}: "
-            + (", ".join(f"{count} {what}" for what, count in counts.items() if count) or "no changes")
-            + "."
-        )
+        counts = Counter(dict.fromkeys((what for _, what in _VERBS.values()), 0))
+        for entry in self.entries:
+            counts.update({_VERBS[action.verb][1] for action in entry.actions})
+        lead = "Plan" if counts.total() else "No changes" if self.exit_code(True) is Exit.FINE else "No action"
+        counts.update(filter(None, (entry.standing for entry in self.entries)))
+        counts["in sync"] = counts.pop("in sync", 0)
+        counts[f"error{'s' * (len(self.problems) > 1)} in the source"] = len(self.problems)
+        parts = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+        return f"{lead}: {parts}." if parts else f"{lead}."
 
 
 def print_preview(preview: Preview, output: PlanFormat) -> None:
@@ -80,71 +112,99 @@ def print_preview(preview: Preview, output: PlanFormat) -> None:
         print_lines(text_lines(preview))
 
 
+class _Line(NamedTuple):
+    sign: str
+    depth: int
+    text: Text
+
+    def for_a_terminal(self) -> Text:
+        sign = (f"{self.sign} ", _COLOURS[self.sign]) if self.sign else ""
+        return Text.assemble("  " + "    " * self.depth, sign, self.text)
+
+    def for_a_diff(self) -> str:
+        """A diff fence colours a line by its first character."""
+        text = self.text.plain
+        text = text if len(text) <= _LINE_CHARACTERS else text[:_LINE_CHARACTERS] + " ..."
+        return f"{self.sign.replace('~', '!') or ' '} {'    ' * self.depth}{text}"
+
+
 def text_lines(preview: Preview) -> list[Text]:
-    lines = [plain(f"error: {problem}", "red") for problem in preview.problems] + [Text()] * bool(preview.problems)
+    blocks = [[plain(f"error: {problem}", "red") for problem in preview.problems]]
     for entry in preview.entries:
         if body := _entry_lines(entry):
-            lines += [plain(_title(entry), "bold"), *(Text("  ") + line for line in body), Text()]
-    return [*lines, plain(preview.summary, "bold")]
+            title = Text.assemble(plain(entry.flow.name, "bold"), plain(_whereabouts(entry), "dim"))
+            blocks.append([title, *(line.for_a_terminal() for line in body)])
+    blocks.append([plain(f"note: {note}") for note in preview.notes])
+    return [*(line for block in blocks if block for line in (*block, Text())), plain(preview.summary, "bold")]
 
 
-def _title(entry: Entry) -> str:
-    return entry.flow.name + (f" ({entry.flow.cluster_id}, {entry.flow.state})" if entry.flow.cluster_id else "")
+def _whereabouts(entry: Entry) -> str:
+    return f" ({entry.flow.cluster_id}, {entry.flow.state})" if entry.flow.cluster_id else ""
 
 
-def _entry_lines(entry: Entry) -> list[Text]:
+def _entry_lines(entry: Entry) -> list[_Line]:
     lines = []
     for action in entry.actions:
-        sign = _SIGNS.get(action.verb, "~")
-        lines.append(plain(f"{sign} {action.verb}: {action.reason}", _COLOURS[sign]))
-        lines += map(_change_line, action.changes)
-    return (
-        lines + [finding_line(finding) for finding in entry.flow.findings] + list(map(_change_line, entry.held_changes))
-    )
+        sign = _VERBS[action.verb][0]
+        heading = Text.assemble((action.verb, f"bold {_COLOURS[sign]}"), plain(f": {action.reason}"))
+        lines += [_Line(sign, 0, heading), *_change_lines(action.changes)]
+    # What is blocked or waiting comes last, so that the held changes stand under their cause.
+    findings = sorted(entry.flow.findings, key=lambda finding: (finding.kind != "note", finding.kind == "blocked"))
+    lines += [_Line("", 0, finding_line(finding)) for finding in findings]
+    return lines + _change_lines(entry.held_changes)
 
 
-def _change_line(change: Change) -> Text:
-    sign = "+" if change.old is None else "-" if change.new is None else "~"
-    values = " -> ".join(value or '""' for value in (change.old, change.new) if value is not None)
-    return Text.assemble("    ", (sign, _COLOURS[sign]), plain(f" {change.path}: "), plain(values, _COLOURS[sign]))
+def _change_lines(changes: Sequence[Change]) -> list[_Line]:
+    width = max((len(change.path) for change in changes if len(change.path) <= 44), default=0) + 1
+    lines = []
+    for change in changes:
+        sign = "+" if change.old is None else "-" if change.new is None else "~"
+        sides = ((change.old, "red"), (change.new, "green"))
+        values = Text(" -> ").join(plain(value or '""', colour) for value, colour in sides if value is not None)
+        lines.append(_Line(sign, 1, Text.assemble(plain(f"{change.path}:".ljust(width)), " ", values)))
+    return lines
 
 
 def _document(preview: Preview) -> dict[str, object]:
-    flows = [
-        entry.flow.to_json()
-        | {
-            "actions": [
-                {
-                    "action": each.verb,
-                    "operation": each.operation,
-                    "reason": each.reason,
-                    "changes": list(map(asdict, each.changes)),
-                }
-                for each in entry.actions
-            ]
-        }
-        for entry in preview.entries
-    ]
-    return {"revision": preview.revision, "summary": preview.summary, "problems": preview.problems, "jobFlows": flows}
+    def described(action: Action) -> dict[str, object]:
+        changes = list(map(asdict, action.changes))
+        return {"action": action.verb, "operation": action.operation, "reason": action.reason, "changes": changes}
+
+    return {
+        "revision": preview.revision,
+        "summary": preview.summary,
+        "problems": preview.problems,
+        "notes": preview.notes,
+        "jobFlows": [each.flow.to_json() | {"actions": list(map(described, each.actions))} for each in preview.entries],
+    }
 
 
 def _markdown(preview: Preview) -> str:
     """All that users or EMR wrote stands in code fences, where it cannot become a link, a mention or HTML."""
-    blocks = [[f"- error: {plain(problem)}" for problem in preview.problems[:50]]] if preview.problems else []
-    entries = sorted(preview.entries, key=lambda entry: not any(action.ends_cluster for action in entry.actions))
-    for entry in entries:
-        # A diff fence colours a line by its first character.
-        lines = [
-            re.sub(r"^( *)([-+~])", r"\2\1", line.plain).replace("~", "!", line.plain.lstrip().startswith("~"))
-            for line in _entry_lines(entry)
-        ]
-        blocks += [[f"@@ {plain(_title(entry))} @@", *lines]] if lines else []
-    parts, size = [f"### EMR plan for `{preview.revision[:12]}`", f"**{preview.summary}**"], 0
+    parts = [f"### EMR plan for `{preview.revision[:12]}`", f"**{preview.summary}**"]
+    if ending := sum(entry.ends_cluster for entry in preview.entries):
+        parts.append(f"> [!CAUTION]\n> This ends {ending} cluster{'s' * (ending > 1)}, and all data in HDFS there.")
+    blocks = [
+        _fenced("errors in the source", [_Line("-", 0, plain(problem)) for problem in preview.problems]),
+        _fenced("notes", [_Line("", 0, plain(note)) for note in preview.notes]),
+        *(_fenced(entry.flow.name + _whereabouts(entry), _entry_lines(entry)) for entry in preview.entries),
+    ]
+    blocks, size = list(filter(None, blocks)), 0
     for index, block in enumerate(blocks):
-        body = "\n".join(block)
-        if (size := size + len(body) + 20) > MARKDOWN_CHARACTERS:
+        if (size := size + len(block.encode()) + 2) > MARKDOWN_BYTES:
             parts.append(f"{len(blocks) - index} more do not fit in a comment; run `emr-reconciler plan` to see them.")
             break
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
-        parts.append(f"{fence}diff\n{body}\n{fence}")
+        parts.append(block)
     return "\n\n".join(parts)
+
+
+def _fenced(title: str, lines: Sequence[_Line]) -> str:
+    if not lines:
+        return ""
+    # Details go before any action or finding does.
+    kept = set(sorted(range(len(lines)), key=lambda index: lines[index].depth)[:_BLOCK_LINES])
+    shown = [line.for_a_diff() for index, line in enumerate(lines) if index in kept]
+    rest = [f"  ... and {len(lines) - len(kept)} more lines"] if len(lines) > len(kept) else []
+    body = "\n".join([f"@@ {plain(title).plain} @@", *shown, *rest])
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
+    return f"{fence}diff\n{body}\n{fence}"
