@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 
 from emr_reconciler.aws.errors import AwsError, Invalid
 from emr_reconciler.aws.session import Aws, translated
@@ -11,16 +12,18 @@ from emr_reconciler.model.redaction import Redactor
 class Secrets:
     def __init__(self, aws: Aws) -> None:
         self._aws = aws
-        self._values: set[str] = set()
+        self.values: set[str] = set()
         self._read: set[str] = set()
         self.redactor = Redactor()
 
-    def value(self, reference: str) -> str:
+    def value(self, reference: str, stage: str = "AWSCURRENT") -> str:
         """`reference` is a secret's name or ARN, then optionally `#key` for one field of a JSON secret."""
         secret_id, _, key = reference.partition("#")
         try:
             with translated("secretsmanager:GetSecretValue"):
-                text = self._aws.secrets_manager.get_secret_value(SecretId=secret_id).get("SecretString")
+                text = self._aws.secrets_manager.get_secret_value(SecretId=secret_id, VersionStage=stage).get(
+                    "SecretString"
+                )
         except AwsError as error:
             raise Invalid(f"cannot read the secret {secret_id!r}: {error}") from None
         if text is not None and key:
@@ -29,10 +32,9 @@ class Secrets:
             raise Invalid(
                 f"the secret {secret_id!r} " + (f"is not JSON with a field {key!r}" if key else "is not text")
             )
-        self._read.add(reference)
-        if text not in self._values:
-            self._values.add(text)
-            self.redactor = Redactor(self._values)
+        if text not in self.values:
+            self.values.add(text)
+            self.redactor = Redactor(self.values)
         return str(text)
 
     def learn(self, references: Iterable[str]) -> bool:
@@ -40,6 +42,9 @@ class Secrets:
         try:
             for reference in set(references) - self._read:
                 self.value(reference)
+                with suppress(AwsError):  # a step may have been sent before the last rotation, if there was one
+                    self.value(reference, "AWSPREVIOUS")
+                self._read.add(reference)
         except AwsError:
             return False
         return True

@@ -68,7 +68,7 @@ class Agenda:
         guard: Callable[[str], Guard],
         converge: Callable[[str], Task[None]],
         listed: dict[str, str] | None,
-        surveyed: bool,
+        surveyed: Callable[[str], bool],
     ) -> None:
         now = self._clock.now()
         for id, inputs, priority in self._wanted(snapshot, guard, listed, surveyed):
@@ -96,19 +96,28 @@ class Agenda:
         self.audits.discard(id)
         self.finished += 1
 
+    def survey_done(self) -> None:
+        """Job flows whose cluster turned out to have ended may now launch."""
+        seen = self._seen_this_round.items()
+        self._seen_this_round = {id: record for id, record in seen if record and record.open_cluster}
+
     def next_wake(self, after: float) -> float:
         wakes = (record.status.wake_at for record in self._ledger.records.values())
         return min((at for at in wakes if at and at > after), default=math.inf)
 
     def _wanted(
-        self, snapshot: Snapshot, guard: Callable[[str], Guard], listed: dict[str, str] | None, surveyed: bool
+        self,
+        snapshot: Snapshot,
+        guard: Callable[[str], Guard],
+        listed: dict[str, str] | None,
+        surveyed: Callable[[str], bool],
     ) -> Iterator[tuple[str, str, Priority]]:
         now, records = self._clock.now(), self._ledger.records
         due = []
         for id in {**snapshot.manifests, **records}:
             record, inputs = records.get(id), inputs_digest(snapshot.manifests.get(id), guard(id))
             # With no cluster on record, only the survey can tell that there is none.
-            if not (surveyed or (record and record.open_cluster)):
+            if not ((record and record.open_cluster) or surveyed(id)):
                 continue
             untouched = id in self._seen_this_round and self._seen_this_round[id] is record
             if untouched and self._visits[id].inputs == inputs and not _woke(record, now):

@@ -20,7 +20,7 @@ from emr_reconciler.controller.flow import Flow
 from emr_reconciler.controller.narration import narrate
 from emr_reconciler.controller.sending import Sender
 from emr_reconciler.controller.settings import Settings
-from emr_reconciler.controller.survey import Survey
+from emr_reconciler.controller.survey import Survey, name_digest
 from emr_reconciler.ledger.book import Ledger
 from emr_reconciler.ledger.store import Conflict
 from emr_reconciler.model.actions import Plan
@@ -88,7 +88,7 @@ class Reconciler:
         self.start_due()
 
     def start_due(self, listed: dict[str, str] | None = None) -> None:
-        self.agenda.start_due(self.snapshot, self.guard, self._converge, listed, self.surveyed_at is not None)
+        self.agenda.start_due(self.snapshot, self.guard, self._converge, listed, self._is_surveyed)
 
     def reset(self) -> None:
         """Drop all that this process assumes, since someone else may have been in charge."""
@@ -102,6 +102,14 @@ class Reconciler:
 
     def guard(self, id: str) -> Guard:
         return self._guards.get(id, self._usual)
+
+    def _is_surveyed(self, id: str) -> bool:
+        """Whether EMR has been searched for this job flow's clusters."""
+        head, manifest = self.ledger.head, self.snapshot.manifests.get(id)
+        if self.surveyed_at is None or head is None:
+            return False
+        unread = head.unread_names if manifest and id not in self.ledger.records else ()
+        return not (manifest and unread and name_digest(manifest.cluster_name) in unread)
 
     def _judge(self) -> None:
         self._rejudge = False
@@ -127,6 +135,7 @@ class Reconciler:
     def _run_survey(self) -> Task[None]:
         self.survey = Survey(self.emr, self.ledger, self.snapshot, self.settings, self.clock)
         self.surveyed_at = (yield from self.survey.run(self.start_due)) or self.surveyed_at
+        self.agenda.survey_done()
         self._judge()
         self.start_due()
 
@@ -135,18 +144,19 @@ class Reconciler:
         return any((cluster := self.ledger.records[id].open_cluster) and cluster.id is None for id in launched)
 
     def _inputs(self, id: str) -> tuple[Manifest | None, Record, Situation]:
-        lost = bool(self.ledger.head and self.ledger.head.lost)
+        head, manifest = self.ledger.head, self.snapshot.manifests.get(id)
+        assert head
         situation = Situation(
             self.clock.now(),
             self.snapshot.revision,
             self.settings.owner,
             self.guard(id),
             self.settings.settle,
-            self.surveyed_at,
+            self.surveyed_at if self._is_surveyed(id) else None,
             audit=id in self.agenda.audits,
             redactor=self.sender.secrets.redactor,
         )
-        return (self.snapshot.manifests.get(id), self.ledger.records.get(id) or Record(id, id, amnesia=lost), situation)
+        return (manifest, self.ledger.records.get(id) or Record(id, id, amnesia=head.lost), situation)
 
     def _converge(self, id: str) -> Task[None]:
         """One job flow's failure spares the others, unless no call at all can succeed."""

@@ -54,10 +54,8 @@ class Sender:
         self, record: Record, manifest: Manifest | None, action: Action, values: dict[str, str], at: Situation
     ) -> AwsError | None:
         """Returns the error, if EMR found the request invalid or its answer is unknown. Other refusals are raised."""
-        if not self.ledger.store.holds_lock():
-            raise LockTaken("the lock was lost during the pass")
         intended, params = intents.intend(record, manifest, action, secrets.token_hex(8), at)
-        self.ledger.save(intended)
+        self._store_intent(intended)
         fields = {
             "job_flow": record.id,
             "operation": action.operation,
@@ -89,6 +87,12 @@ class Sender:
         )
         self.ledger.save(record)
         return None
+
+    def _store_intent(self, intended: Record) -> None:
+        """If a rival has touched the record, the swap fails and nothing is sent."""
+        if not self.ledger.store.holds_lock():
+            raise LockTaken("another controller, which took it over during this pass")
+        self.ledger.save(intended)
 
     def redact(self, manifest: Manifest | None, text: str) -> str:
         return self.secrets.redactor.text(manifest.redactor.text(text) if manifest else text)

@@ -5,6 +5,7 @@ A list has no tags, so each unknown cluster is described once and then remembere
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import structlog
 
@@ -14,6 +15,7 @@ from emr_reconciler.aws.scheduler import Task
 from emr_reconciler.clock import Clock
 from emr_reconciler.controller.settings import Settings
 from emr_reconciler.ledger.book import Ledger
+from emr_reconciler.model.base import digest
 from emr_reconciler.model.marks import Ownership
 from emr_reconciler.model.observed import ENDED_STATES, LIVE_STATES, Item, Observed, Part
 from emr_reconciler.model.record import Record
@@ -25,7 +27,13 @@ log = structlog.get_logger()
 
 LEAST_OVERLAP = 1200  # between surveys, for list lag and clock skew
 EMR_MEMORY = 55 * 86_400  # ended clusters are kept for two months
+KEEP_LOOKING = 86_400  # for a launch that was given up as lost
 SAVE_EVERY = 25
+
+
+@lru_cache(maxsize=4096)
+def name_digest(cluster_name: str) -> str:
+    return digest(cluster_name, length=6)
 
 
 @dataclass
@@ -40,23 +48,44 @@ class Survey:
 
     def run(self, on_listing: Callable[[dict[str, str]], None]) -> Task[float | None]:
         """Returns when it began, or None if a cluster that it had to look at could not be seen yet."""
-        assert self.ledger.head
-        began, since = self.clock.now(), self.ledger.head.surveyed_at
+        head, began = self.ledger.head, self.clock.now()
+        assert head
+        names = {manifest.cluster_name for manifest in self.snapshot.manifests.values()}
+        unread = set(head.unread_names) if began < head.unread_until else set()
+        since = head.surveyed_at if unread.isdisjoint(map(name_digest, names)) else None
+        forgetful = since is None or since < began - EMR_MEMORY
         # Live ones first: a cluster that ends in between is then in the second list.
         live = yield from self.emr.clusters(LIVE_STATES)
         on_listing({cluster.id: cluster.state for cluster in live})
-        ended = yield from self.emr.clusters(ENDED_STATES, since and since - max(self.settings.settle, LEAST_OVERLAP))
-        names = {manifest.cluster_name for manifest in self.snapshot.manifests.values()}
+        ended = yield from self.emr.clusters(ENDED_STATES, since and self._window_start(since))
         names |= {record.cluster.name for record in self.ledger.records.values() if record.cluster}
-        candidates = {cluster.id: cluster for cluster in live} | {each.id: each for each in ended if each.name in names}
+        candidates = {each.id: each for each in live} | {each.id: each for each in ended if each.name in names}
+        complete = yield from self._look_at(candidates, names, forgetful)
+        self._drop_ended_twins({cluster.id for cluster in live})
+        if not complete:
+            return None
+        # Ended clusters are found by name, so a manifest that is broken or missing today must get its turn later.
+        first = head.surveyed_at is None
+        unread = {name_digest(cluster.name) for cluster in ended} if first else unread
+        self.ledger.update_head(
+            surveyed_at=began,
+            unread_names=sorted(unread and unread - set(map(name_digest, names))),
+            unread_until=began + EMR_MEMORY + 10 * 86_400 if first else head.unread_until,
+        )
+        return began
+
+    def _window_start(self, since: float) -> float:
+        launches = (record.cluster for record in self.ledger.records.values() if record.cluster)
+        unseen = [each.sent_at for each in launches if each.id is None and each.sent_at > since - KEEP_LOOKING]
+        return min([since, *unseen]) - max(self.settings.settle, LEAST_OVERLAP)
+
+    def _look_at(self, candidates: dict[str, Item], names: set[str], forgetful: bool) -> Task[bool]:
+        assert self.ledger.head
         strangers = set(self.ledger.head.strangers) & candidates.keys()
         known = strangers | self._recorded_ids()
-        unknown = sorted(
-            (each for each in candidates.values() if each.id not in known), key=lambda each: each.name not in names
-        )
+        unknown = [cluster for cluster in candidates.values() if cluster.id not in known]
         self.to_describe, complete = len(unknown), True
-        forgetful = since is None or since < began - EMR_MEMORY
-        for cluster in unknown:
+        for cluster in sorted(unknown, key=lambda cluster: cluster.name not in names):
             if (described := (yield from self._describe(cluster, cluster.name in names))) is None:
                 complete &= cluster.name not in names
             elif not self._claim(described, forgetful):
@@ -64,11 +93,9 @@ class Survey:
             self.described += 1
             if self.described % SAVE_EVERY == 0:
                 self.ledger.update_head(strangers=sorted(strangers))
-        self._drop_ended_twins({cluster.id for cluster in live})
-        # Ended clusters are found by name, so the first survey counts only once every name could be read.
-        whole = complete and (since is not None or not self.snapshot.problems)
-        self.ledger.update_head(strangers=sorted(strangers), surveyed_at=began if whole else since)
-        return began if complete else None
+        if strangers != set(self.ledger.head.strangers):
+            self.ledger.update_head(strangers=sorted(strangers))
+        return complete
 
     def _recorded_ids(self) -> set[str | None]:
         records = self.ledger.records.values()

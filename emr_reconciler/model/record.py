@@ -284,6 +284,8 @@ class Head:
     revision: str = ""
     surveyed_at: float | None = None  # every cluster created well before this has been looked at
     strangers: list[str] = field(default_factory=list)  # ids that were looked at and need no second look
+    unread_names: list[str] = field(default_factory=list)  # digests: clusters that ended before this ledger began
+    unread_until: float = 0  # when EMR will have forgotten those
     lost: bool = False  # being rebuilt
     audit_interval: float = 0
     problems: list[str] = field(default_factory=list)  # of the source, or of the pass as a whole

@@ -56,6 +56,7 @@ class Draft:
         self.still_wanted: set[str] = set()  # fingerprints of writes that EMR is carrying out
         self.timers: set[str] = set()  # those of the record that are still running
         self.decided = False
+        self.provisional = False  # to be planned again as soon as the survey is done
         self.audited = False  # groups and policies were compared
         self.unsettled = False  # they must be compared again next time
 

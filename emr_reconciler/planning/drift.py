@@ -85,7 +85,8 @@ def _tags(draft: Draft) -> None:
         ("AddTags", added, "not as declared", {"Tags": [{"Key": key, "Value": declared[key]} for key in added]}),
     ):
         if keys:
-            changes = tuple(Change(f"tags.{key}", actual.get(key), declared.get(key)) for key in keys)
+            old, new = manifest.redactor.data([actual, declared])
+            changes = tuple(Change(f"tags.{key}", old.get(key), new.get(key)) for key in keys)
             reason = f"tag{'s' * (len(keys) > 1)} {', '.join(keys)}: {cause}"
             draft.act(Action("update", operation, {"ResourceId": draft.cluster_id, **params}, reason, changes))
 

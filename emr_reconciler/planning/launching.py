@@ -33,7 +33,7 @@ def launch(draft: Draft, reason: str, attempt: int = 1, then: Sequence[Step] = (
         return
     if draft.situation.surveyed_at is None:
         draft.report("waiting", "a launch waits until EMR has been searched for clusters of ours")
-        draft.poll = True
+        draft.provisional = True
         return
     request, steps = manifest.request, []
     if manifest.transient:  # a long-running cluster launches without steps, which makes a second launch safe
@@ -49,7 +49,7 @@ def launch(draft: Draft, reason: str, attempt: int = 1, then: Sequence[Step] = (
     changes = [Change(path, None, draft.redact(text)) for path, text in shown]
     if names := [application.name for application in manifest.spec.applications]:
         changes.append(Change("applications", None, ", ".join(names)))
-    changes += [Change(f"tags.{key}", None, value) for key, value in (manifest.spec.tags or {}).items()]
+    changes += [Change(f"tags.{key}", None, draft.redact(value)) for key, value in (manifest.spec.tags or {}).items()]
     changes += [
         step_change(draft, step) for step in [*then, *(due.step for due in steps)] if isinstance(step.work, dict)
     ]

@@ -79,6 +79,8 @@ def _job_run(draft: Draft) -> JobRun | None:
         return None
     elif failed := next((run for run in runs.values() if run.state in ("FAILED", "CANCELLED")), None):
         outcome, reason = "failed", f"step {failed.name!r} failed: {failed.reason}"
+        if cluster.state == "TERMINATED_WITH_ERRORS" and not cluster.reason.startswith("STEP_FAILURE"):
+            reason += f" ({cluster.reason})"
     else:
         outcome, reason = "failed", f"step {unfinished[0]!r} never ran: {cluster.reason}"
     partly_done = any(run.state == "COMPLETED" for run in work)

@@ -122,7 +122,7 @@ def _summarise(draft: Draft, actions: tuple[Action, ...], inputs: str) -> None:
     record.status = Status(
         findings=list(dict.fromkeys(draft.findings)),
         changes=[*draft.held_changes, *(change for action in actions for change in action.changes)][:100],
-        inputs="" if actions or draft.needs else inputs,
+        inputs="" if actions or draft.needs or draft.provisional else inputs,
         wake_at=draft.wake_at,
         poll=draft.poll,
         steps_done=done,

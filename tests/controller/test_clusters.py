@@ -178,3 +178,13 @@ def test_a_cluster_whose_tags_were_removed_is_left_alone(world):
     assert (operations, result.code) == ([], 3)
     assert world.apply(cluster(steps=[step("a")], lifecycle={"adopt": world.cluster.id})).code == 0
     assert (len(world.clusters), world.started()) == (1, ["a"])
+
+
+def test_a_cluster_seen_to_have_ended_before_the_list_arrives_is_launched_in_the_same_run(world):
+    world.apply(cluster())
+    world.clock.advance(7200)
+    world.sim.kill(world.cluster.id)
+    world.clock.advance(300)
+    world.sim.inject("ListClusters", "error")
+    world.once()
+    assert len(world.clusters) == 2

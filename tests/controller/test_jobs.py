@@ -148,3 +148,10 @@ def test_a_renamed_job_is_held(world, verdict, launches):
     assert "metadata.id: old" in result.out
     world.cli("resolve", "new", verdict)
     assert (world.settle().code, len(world.clusters)) == (0, launches)
+
+
+def test_a_job_whose_cluster_died_gives_emrs_reason(world):
+    world.sim.step_seconds("work", 5000)
+    world.apply(job())
+    world.sim.kill(world.cluster.id)
+    assert "INSTANCE_FAILURE" in world.settle().out

@@ -1,0 +1,108 @@
+"""EMR's quota is the scarce resource. These hold call counts and simulated time, never real time."""
+
+from itertools import pairwise
+
+import pytest
+
+from emr_reconciler.controller.daemon import Daemon
+from tests.support.manifests import cluster, fleet, fleets, step
+
+IDLE = {"autoTerminationPolicy": {"idleTimeout": 604_800}}
+
+
+def launch(world, count, **spec):
+    world.write(*(cluster(f"c{number}", **spec) for number in range(count)))
+    world.settle("--quota-scale", "1000", passes=2, every=400)
+    world.sim.quotas = True
+    world.clock.advance(60)
+    world.sim.calls.clear()
+
+
+def throttled(world):
+    return sum(call.error == "ThrottlingException" for call in world.sim.calls)
+
+
+@pytest.mark.parametrize(
+    ("count", "spec", "most"),
+    [(100, {}, 24), (500, {}, 32), (100, IDLE, 24), (100, {"instances": fleets(fleet("CORE", 1))}, 24)],
+)
+def test_a_quiet_run_makes_few_calls_and_waits_for_none(world, count, spec, most):
+    launch(world, count, **spec)
+    began = world.clock.now()
+    result = world.once()
+    assert (result.code, result.text, throttled(world)) == (0, "", 0)
+    assert world.sim.count() <= most
+    assert world.sim.count("DescribeCluster") >= 5
+    assert world.clock.now() - began < 1.5
+
+
+@pytest.mark.parametrize(("spec", "each"), [({}, 2), (IDLE, 3)])
+def test_a_full_audit_costs_two_calls_a_cluster_and_one_for_each_policy(world, spec, each):
+    launch(world, 40, **spec)
+    began = world.clock.now()
+    assert world.plan().code == 0
+    assert (world.sim.count() - world.sim.count("ListClusters"), throttled(world)) == (40 * each, 0)
+    assert world.clock.now() - began < 1.1 * (70 if spec else 30)
+
+
+def test_cron_audits_every_cluster_within_the_interval(world):
+    launch(world, 90)
+    for each in world.clusters:
+        world.sim.call("SetTerminationProtection", JobFlowIds=[each.id], TerminationProtected=True)
+    world.settle(passes=7)
+    assert len({call.params["ClusterId"] for call in world.sim.calls if call.operation == "ListInstanceGroups"}) == 90
+
+
+def test_launches_keep_to_the_quota_and_do_not_hold_up_an_edit(world):
+    launch(world, 1)
+    world.write(*(cluster(f"new{number}") for number in range(60)), cluster("c0", protected=True))
+    began = world.clock.now()
+    world.once()
+    [protect] = [call for call in world.sim.calls if call.operation == "SetTerminationProtection"]
+    assert (len(world.clusters), throttled(world)) == (61, 0)
+    assert protect.at - began < 2
+    assert world.clock.now() - began < 1.1 * 100
+
+
+def test_it_converges_beside_a_rival_and_a_throttled_read_never_means_gone(world):
+    sleep, owed = world.clock.sleep, [0.0]
+
+    def sleep_beside_a_rival(seconds, wake=None):
+        sleep(seconds)
+        owed[0] += seconds / 4
+        while owed[0] >= 1:
+            owed[0] -= 1
+            for operation in (
+                "RunJobFlow",
+                "AddJobFlowSteps",
+                "ListSteps",
+                *["DescribeCluster", "ListInstanceGroups"] * 2,
+            ):
+                world.sim.spend(operation)
+
+    world.clock.sleep, world.sim.quotas = sleep_beside_a_rival, True
+    world.write(*(cluster(f"c{number}", steps=[step("a")]) for number in range(200)))
+    assert world.settle(passes=2).code == 0
+    assert (len(world.clusters), len(world.sent("AddJobFlowSteps"))) == (200, 200)
+    assert 0 < throttled(world) < 0.05 * world.sim.count()
+
+
+def test_a_daemon_keeps_the_audit_interval_on_a_third_of_the_quota(world):
+    launch(world, 150)
+    daemon, began = Daemon(world.reconciler(audit_interval=600, narrate=False)), world.clock.now()
+    while world.clock.now() < began + 1800:
+        daemon.tick()
+    daemon.reconciler.ledger.store.close()
+    audits = {}
+    for call in (call for call in world.sim.calls if call.operation == "ListInstanceGroups"):
+        audits.setdefault(call.params["ClusterId"], []).append(call.at)
+    assert len(audits) == 150
+    assert max(later - earlier for times in audits.values() for earlier, later in pairwise(times)) <= 600
+    assert world.sim.count("DescribeCluster") <= 1800 / 3 + 5
+    assert (daemon.error, throttled(world)) == (None, 0)
+
+
+def test_status_says_when_the_audit_interval_is_not_kept(world):
+    launch(world, 1)
+    world.clock.advance(3600)
+    assert "not audited within 30m" in world.cli("status").err
