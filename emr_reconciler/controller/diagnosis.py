@@ -65,7 +65,11 @@ class Investigator:
             # A secret of the same name elsewhere has another value.
             if self.record.secret_ids and (aws.account, aws.region) != (head.account, head.region):
                 raise AwsError(f"they are in account {head.account}, {head.region}; switch to that profile and region")
-            return Scrubber(map(secrets.value, self.record.secret_ids))
+            if not secrets.learn(self.record.secret_ids):
+                for reference in self.record.secret_ids:
+                    secrets.value(reference)  # raises, with the reason
+                raise AwsError("Secrets Manager failed to answer; try again")
+            return Scrubber(secrets.values)
         except AwsError as error:
             raise UserError(
                 f"no log text is shown, since this job flow's secrets could not be masked: {error}"

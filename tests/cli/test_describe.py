@@ -121,17 +121,20 @@ def test_a_written_out_password_is_masked_in_anyones_cluster(world):
     assert args == ["--password", "********", "--copy=********", "kept"]
 
 
-@pytest.mark.parametrize("mishap", [None, "secret deleted", "ledger lost"])
+@pytest.mark.parametrize("mishap", [None, "rotated", "secret deleted", "ledger lost"])
 def test_our_secrets_are_masked_or_else_every_argument(world, moto_services, mishap):
     moto_services[1].create_secret(Name="db", SecretString="hunter2")
     script = [{"name": "b", "scriptBootstrapAction": {"path": "s3://b/s.sh", "args": ["${{ secrets.db }}"]}}]
     world.sim.fail_steps("load", message="bad login hunter2")
     world.apply(cluster(bootstrapActions=script, steps=[step("load", "-u=${{ secrets.db }}")]))
-    if mishap == "secret deleted":
+    blanked = mishap in ("secret deleted", "ledger lost")
+    if mishap == "rotated":
+        moto_services[1].put_secret_value(SecretId="db", SecretString="another")
+    elif mishap == "secret deleted":
         moto_services[1].delete_secret(SecretId="db", ForceDeleteWithoutRecovery=True)
     elif mishap:
         world.lose_ledger()
     result = world.cli("describe")
     args = json.loads(result.out)["JobFlows"][0]["Steps"][0]["StepConfig"]["HadoopJarStep"]["Args"]
-    assert args == (["********"] * 2 if mishap else ["run", "-u=********"])
-    assert ("hunter2" in result.text, "all arguments are masked" in result.err) == (False, bool(mishap))
+    assert args == (["********"] * 2 if blanked else ["run", "-u=********"])
+    assert ("hunter2" in result.text, "all arguments are masked" in result.err) == (False, blanked)

@@ -136,6 +136,7 @@ def test_any_step_can_be_named(world, upload):
 def test_no_secret_or_terminal_code_is_printed(world, upload, moto_services, options):
     moto_services[1].create_secret(Name="db", SecretString=SECRET)
     failed_load(world, "${{ secrets.db }}", message=f"rejected {SECRET}\x1b[2J")
+    moto_services[1].put_secret_value(SecretId="db", SecretString="rotated since")
     log = (
         f"ERROR cannot log in with {SECRET[:4]}\x1b[1m{SECRET[4:]}\x1b]0;title\x07\n"
         "  <name>javax.jdo.option.ConnectionPassword</name>\n  <value>written-out</value>\n"

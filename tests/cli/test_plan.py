@@ -65,6 +65,7 @@ def test_exit_codes_and_summaries(world, edit, codes, summary):
 
 def with_passwords(password):
     return cluster(
+        tags={"db": f"mysql://hive:{password}@db/hive"},
         securityConfiguration="kerberos",
         kerberosAttributes={"realm": "EC2.INTERNAL", "kdcAdminPassword": password},
         configurations=[{"classification": "hive-site", "properties": {"jdo.ConnectionPassword": password}}],
