@@ -121,7 +121,7 @@ class InstanceFleet(Model):
     instance_fleet_type: Role
     target_on_demand_capacity: Count | None = None
     target_spot_capacity: Count | None = None
-    instance_type_configs: tuple[InstanceTypeConfig, ...] = ()
+    instance_type_configs: Annotated[tuple[InstanceTypeConfig, ...], Field(max_length=30)] = ()
     launch_specifications: LaunchSpecifications | None = None
     resize_specifications: ResizeSpecifications | None = None
     context: Short | None = None
@@ -149,8 +149,8 @@ class Instances(Model):
     master_instance_type: Filled | None = None
     slave_instance_type: Filled | None = None
     instance_count: Annotated[int, Field(ge=1, lt=2**31)] | None = None
-    instance_groups: tuple[InstanceGroup, ...] = ()
-    instance_fleets: tuple[InstanceFleet, ...] = ()
+    instance_groups: Annotated[tuple[InstanceGroup, ...], Field(max_length=50)] = ()
+    instance_fleets: Annotated[tuple[InstanceFleet, ...], Field(max_length=3)] = ()
     ec2_key_name: Short | None = None
     ec2_subnet_id: Short | None = None
     ec2_subnet_ids: tuple[Short, ...] = ()

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 T = TypeVar("T")
 
-PLACEHOLDER = re.compile(r"\$\{\{\s*([^{}\s]*)\s*\}\}")
+PLACEHOLDER = re.compile(r"\$\{\{\s*+([^{}\s]*+)\s*+\}\}")
 SECRET = re.compile(r"\$\{\{\s*secrets\.([^{}\s]+)\s*\}\}")
 REGION = "${{region}}"
 STAGED = "${{staging}}/"

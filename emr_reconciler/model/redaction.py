@@ -1,7 +1,8 @@
 """Keeps secrets out of text that is shown or stored.
 
 A value is secret if it came from Secrets Manager, or if its key or flag says so (`password`, `secret`,
-`token`, an access key). Once known, it is masked wherever else it occurs.
+`token`, an access key). Once known, it is masked wherever else it occurs. One that is short or could be a word
+is masked only where it stands alone: `********-streaming` would garble the text and give `hadoop` away.
 """
 
 import json
@@ -15,31 +16,46 @@ from emr_reconciler.model.placeholders import map_text
 T = TypeVar("T")
 
 MASK = "********"
-_WORD = r"(?:password|passwd|pwd|passphrase|secret|token|(?:secret|access|api)[._-]?key(?:[._-]?id)?)"
+_WORD = (
+    r"(?:password|passwd|pwd|passphrase|[_.]pass|secret|token"
+    r"|(?:secret|access|api|private|account|license)[._-]?key(?:[._-]?id)?)"
+)
 _SECRET_KEY = re.compile(_WORD + r"$", re.IGNORECASE)
 _SECRET_FLAG = re.compile(r"-[\w.-]{0,80}" + _WORD + r"$", re.IGNORECASE)
+# One whole argument, as in --password=VALUE or db.password=VALUE: the value may hold anything.
+_SECRET_SETTING = re.compile(r"(?=-|\w{1,80}\.)[\w.-]{0,200}" + _WORD + r"=(.+)", re.IGNORECASE)
 _IN_TEXT = re.compile(
-    _WORD + r"""(?:=|["']\s?:\s?)(?:"([^"\n]{1,500})"|'([^'\n]{1,500})'|([^\s"'&;,]+))"""
-    r"|-" + _WORD + r""" +["']?([^\s"'-][^\s"']*)"""
-    r"|://[^/\s:@]{0,200}:([^\s@/]{1,200})@",
+    _WORD + r"""(?:=| = |["']\s?:\s?)(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"'&;,]+))"""
+    r"|(?<![\w-])-[\w.-]{0,80}?" + _WORD + r""" ++(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"'-][^\s"']*))"""
+    r"|://[^/\s:@]{0,200}:([^\s/]{1,200})@"
+    r"|authorization: (?:bearer|basic) ([\w.~+/=-]+)",
     re.IGNORECASE,
 )
-_SHORTEST = 4  # masking a shorter value everywhere would only garble the text
+# Switches, and what only says where a secret is kept.
+_NOT_A_SECRET = re.compile(
+    r"(?i:true|false|yes|no|none|null|)$|\*{8}$|\$[({]|\$[A-Z_][A-Z0-9_]*$|.*?\$\{(?:\{|[\w.:-]+\})"
+    r"|arn:aws|(?:s3[an]?|hdfs|file|jceks)://|/(?:etc|home|mnt|opt|tmp|usr|var)/"
+)
+_SHORTEST = 4  # a shorter value is masked only where it is a whole value
+_WORDLIKE = re.compile(r".{0,7}|[A-Za-z][a-z]{0,11}")
 
 
 def _is_literal(value: str) -> bool:
-    return value.lower() not in ("", "true", "false", MASK) and "${" not in value and not value.startswith("$(")
+    return not _NOT_A_SECRET.match(value)
 
 
 def literal_secrets(value: object) -> Iterator[tuple[str, str]]:
     """The secrets written out in JSON data, each with the key or flag that gave it away."""
     if isinstance(value, str):
+        if (setting := _SECRET_SETTING.fullmatch(value)) and _is_literal(setting[1]):
+            yield "password", setting[1]
         for match in _IN_TEXT.finditer(value):
             if _is_literal(secret := match[match.lastindex or 0]):
                 yield "password", secret
     elif isinstance(value, dict | list):
         if isinstance(value, list):
-            pairs, telling, children = list(pairwise(value)), _SECRET_FLAG.match, value
+            pairs = [pair for pair in pairwise(value) if isinstance(pair[1], str) and not pair[1].startswith("--")]
+            telling, children = _SECRET_FLAG.match, value
         else:
             pairs = [*value.items(), (value.get("Key"), value.get("Value"))]
             telling, children = _SECRET_KEY.search, list(value.values())
@@ -52,22 +68,34 @@ def literal_secrets(value: object) -> Iterator[tuple[str, str]]:
 
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        spellings = {form for secret in secrets for form in (secret, json.dumps(secret, ensure_ascii=False)[1:-1])}
-        self._secrets = sorted(spellings - {""}, key=len, reverse=True)
+        self._secrets = set(secrets) - {""}
+        spellings = {
+            form for secret in self._secrets for form in (secret, json.dumps(secret, ensure_ascii=False)[1:-1])
+        }
+        self._spellings = sorted(spellings, key=lambda form: (-len(form), form))
 
     def knowing(self, data: object) -> "Redactor":
         return Redactor([*self._secrets, *(secret for _, secret in literal_secrets(data))])
 
     def text(self, text: str) -> str:
-        for secret in self._secrets:
-            if text == secret:
-                return MASK
-            if len(secret) >= _SHORTEST:
-                text = text.replace(secret, MASK)
+        if text in self._secrets:
+            return MASK
+        for secret in self._spellings:
+            if secret in text:
+                text = _without(secret, text)
         return _IN_TEXT.sub(_mask_match, text)
 
     def data(self, data: T) -> T:
         return map_text(data, self.knowing(data).text)
+
+
+def _without(secret: str, text: str) -> str:
+    if len(secret) < _SHORTEST:
+        return text.replace(f'"{secret}"', f'"{MASK}"')
+    if not _WORDLIKE.fullmatch(secret):
+        return text.replace(secret, MASK)
+    # Not within a name or a path. MySQL's -p takes its password with no space.
+    return re.sub(rf"(?:(?<![\w./-])|(?<=-p)){re.escape(secret)}(?![\w/-]|\.\w)", MASK, text)
 
 
 def _mask_match(match: re.Match[str]) -> str:

@@ -33,5 +33,13 @@ class Release:
         return self.version >= (5, 30, 0) and self.version[:2] != (6, 0)
 
     @property
+    def has_fleets(self) -> bool:
+        return self.version >= (4, 8, 0) and self.version[:2] != (5, 0)
+
+    @property
+    def has_three_masters(self) -> bool:
+        return self.version >= (5, 23, 0)
+
+    @property
     def reconfigures(self) -> bool:
         return self.version >= (5, 21, 0)

@@ -1,39 +1,48 @@
 """Refuses now what EMR would refuse later: rules about the cluster that span several fields."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from emr_reconciler.model import bootstrap
 from emr_reconciler.model.base import FieldPath, Model, fold
-from emr_reconciler.model.instances import Instances
+from emr_reconciler.model.instances import Configuration, Instances
 from emr_reconciler.model.manifest import Manifest
 from emr_reconciler.model.marks import TAG_PREFIX
 from emr_reconciler.model.release import Release
 from emr_reconciler.model.scaling import AutoScalingPolicy, ManagedScalingPolicy
 from emr_reconciler.model.sizing import master_count, peak_instances
 from emr_reconciler.model.spec import IDENTIFIER, Spec
-from emr_reconciler.model.spelling import Fault, did_you_mean, fields_of
-from emr_reconciler.model.step_rules import CONTROL_CHARACTER, step_faults
+from emr_reconciler.model.spelling import Fault, did_you_mean, excerpt, fields_of
+from emr_reconciler.model.step_rules import CONTROL_CHARACTER, NO_CONTROL_CHARACTERS, step_faults
 from emr_reconciler.model.step_types import Resize
 
 MAX_TAGS = 47  # EC2 allows 50, and three are ours
-_NOT_IN_TAGS = re.compile(r"[^\w .:/=+@-]")
+_NOT_IN_TAGS = re.compile(r"[^\w\s.:/=+@-]|[\x00-\x1f]")
 _INSTANCES = ("spec", "instances")
+_SIZES = ("instances", "instancecount", "masterinstancetype", "slaveinstancetype", "instancegroups", "instancefleets")
 
 
-def faults(manifest: Manifest, max_instances: int | None) -> Iterator[Fault]:
+def faults(manifest: Manifest, max_instances: int | None, unread: Collection[FieldPath] = ()) -> Iterator[Fault]:
+    """`unread` are the paths whose values were lost to earlier faults. Rules that would miss them are skipped."""
     spec = manifest.spec
+    lost = {fold(str(part)).removesuffix(".$") for path in unread for part in (*path[1:2], path[-1])}
     yield from _names(manifest)
-    yield from _release(manifest)
+    yield from _applications(spec)
     yield from _tags(spec.tags or {})
-    yield from _instances(spec.instances)
-    yield from _scaling(spec)
-    yield from _bootstrap(spec)
-    yield from _lifecycle(manifest)
-    yield from step_faults(manifest)
-    if max_instances is not None:
-        yield from _size(manifest, max_instances)
+    yield from _configurations(spec)
+    yield from step_faults(manifest, lost, {path[2] for path in unread if path[1:2] == ("steps",) and path[2:]})
+    if "loguri" not in lost:
+        yield from _logs(spec)
+    if lost.isdisjoint(("releaselabel", "amiversion")):
+        yield from _release(manifest)
+        if "bootstrapactions" not in lost:
+            yield from _bootstrap(spec)
+    if lost.isdisjoint(_SIZES):
+        yield from _instances(spec.instances)
+        yield from _scaling(spec)
+        yield from _lifecycle(manifest)
+        if max_instances is not None:
+            yield from _size(manifest, max_instances)
 
 
 def _names(manifest: Manifest) -> Iterator[Fault]:
@@ -47,15 +56,24 @@ def _names(manifest: Manifest) -> Iterator[Fault]:
         yield Fault(("metadata", "name"), "a name cannot hold control characters")
     elif bad := re.search(r"[<>$|`]", manifest.cluster_name) or CONTROL_CHARACTER.search(manifest.cluster_name):
         where = ("spec" if manifest.spec.name else "metadata", "name")
-        yield Fault(where, f"EMR refuses {bad[0]!r} in a cluster's name")
+        yield Fault(where, f"EMR refuses {bad[0]!r} in a cluster's name; leave it out")
 
 
-def _release(manifest: Manifest) -> Iterator[Fault]:
-    spec, release = manifest.spec, manifest.release
+def _applications(spec: Spec) -> Iterator[Fault]:
+    for index, application in enumerate(spec.applications):
+        if not re.fullmatch(r"[^\s,]+", application.name):
+            yield Fault(("spec", "applications", index), "give each application as an item of its own: [Spark, Hive]")
+
+
+def _logs(spec: Spec) -> Iterator[Fault]:
     if spec.debugging and not spec.log_uri:
         yield Fault(("spec", "debugging"), "debugging needs a logUri")
     if spec.log_uri and not re.match(r"s3[na]?://[^/]", spec.log_uri):
         yield Fault(("spec", "logUri"), "logUri must be in S3, as in s3://bucket/folder")
+
+
+def _release(manifest: Manifest) -> Iterator[Fault]:
+    spec, release = manifest.spec, manifest.release
     if spec.ami_version:
         modern = {
             ("releaseLabel",): spec.release_label,
@@ -69,7 +87,9 @@ def _release(manifest: Manifest) -> Iterator[Fault]:
         yield Fault(("spec",), "releaseLabel is required, as in emr-7.13.0", at_key=True)
         return
     elif Release.parse(spec.release_label) is None:
-        yield Fault(("spec", "releaseLabel"), f"{spec.release_label!r} is not a release label like emr-7.13.0")
+        yield Fault(
+            ("spec", "releaseLabel"), f"{excerpt(spec.release_label)} is not a release label; write it as in emr-7.13.0"
+        )
         return
     elif spec.supported_products or spec.new_supported_products:
         field = "supportedProducts" if spec.supported_products else "newSupportedProducts"
@@ -83,6 +103,38 @@ def _release(manifest: Manifest) -> Iterator[Fault]:
             yield Fault(("spec", field), f"{field} needs emr-5.30.0, or emr-6.1.0 or later", at_key=True)
     if (spec.step_concurrency_level or 1) > 1 and not release.runs_steps_concurrently:
         yield Fault(("spec", "stepConcurrencyLevel"), "concurrent steps need emr-5.28.0 or later")
+    if spec.instances.instance_fleets and not spec.ami_version and not release.has_fleets:
+        yield Fault((*_INSTANCES, "instanceFleets"), "fleets need emr-4.8.0 or later, and not emr-5.0.x", at_key=True)
+    if master_count(spec.instances) == 3 and not release.has_three_masters:
+        yield Fault(_INSTANCES, "three masters need emr-5.23.0 or later", at_key=True)
+
+
+def _configurations(spec: Spec) -> Iterator[Fault]:
+    yield from _hidden_properties(spec.configurations, ("spec",), {})
+    for index, group in enumerate(spec.instances.instance_groups):
+        yield from _hidden_properties(group.configurations, (*_INSTANCES, "instanceGroups", index), {})
+    for index, fleet in enumerate(spec.instances.instance_fleets):
+        for number, config in enumerate(fleet.instance_type_configs):
+            where = (*_INSTANCES, "instanceFleets", index, "instanceTypeConfigs", number)
+            yield from _hidden_properties(config.configurations, where, {})
+
+
+def _hidden_properties(
+    entries: tuple[Configuration, ...], holder: FieldPath, seen: dict[tuple[str, ...], str], above: tuple[str, ...] = ()
+) -> Iterator[Fault]:
+    """Diffs know a property by its classification and key, so of two values one would go unseen."""
+    for index, entry in enumerate(entries):
+        where, scope = (*holder, "configurations", index), (*above, entry.classification)
+        for key, value in (entry.properties or {}).items():
+            if seen.setdefault((*scope, key), value) != value:
+                cause = f"an earlier {excerpt(entry.classification)} gives {excerpt(key)} another value; keep one"
+                yield Fault((*where, "properties", key), cause, at_key=True)
+        yield from _hidden_properties(entry.configurations, where, seen, scope)
+
+
+def _repeats(names: list[str]) -> Iterator[int]:
+    first: dict[str, int] = {}
+    return (index for index, name in enumerate(names) if first.setdefault(name, index) != index)
 
 
 def _tags(tags: dict[str, str]) -> Iterator[Fault]:
@@ -118,26 +170,27 @@ def _instances(instances: Instances) -> Iterator[Fault]:
 def _collections(instances: Instances) -> Iterator[Fault]:
     where = (*_INSTANCES, "instanceGroups" if instances.instance_groups else "instanceFleets")
     keys = [group.key for group in instances.instance_groups] + [fleet.key for fleet in instances.instance_fleets]
-    seen: Counter[str] = Counter()
-    for index, key in enumerate(keys):
-        seen[key] += 1
-        if seen[key] > 1:
-            cause = "give each task group a name of its own" if ":" in key else f"there can be only one {key.upper()}"
-            yield Fault((*where, index), cause)
-    tasks = sum(key.startswith("task") for key in keys)
+    for index in _repeats(keys):
+        key = keys[index]
+        cause = "give each task group a name of its own" if ":" in key else f"there can be only one {key.upper()}"
+        yield Fault((*where, index), cause)
     if "master" not in keys:
         yield Fault(where, "a MASTER is required", at_key=True)
-    elif seen["master"] == 1 and master_count(instances) not in (1, 3):
-        yield Fault((*where, keys.index("master")), "EMR runs 1 or 3 master instances")
+    elif keys.count("master") == 1 and master_count(instances) not in (1, 3):
+        yield Fault(
+            (*where, keys.index("master")), "EMR runs 1 or 3 master instances; set its count or target to one of those"
+        )
     elif master_count(instances) == 3 and not instances.keep_job_flow_alive_when_no_steps:
         yield Fault((*where, keys.index("master")), "EMR keeps three masters alive, so this job would never end")
-    if tasks and "core" not in keys:
+    if "core" not in keys and any(key.startswith("task") for key in keys):
         yield Fault(where, "a TASK needs a CORE", at_key=True)
-    if tasks > 48:
-        yield Fault(where, "EMR allows at most 48 task groups", at_key=True)
     for index, fleet in enumerate(instances.instance_fleets):
         if not fleet.instance_type_configs:
             yield Fault((*where, index), "instanceTypeConfigs is required")
+        if fleet.key == "master" and fleet.target_on_demand_capacity and fleet.target_spot_capacity:
+            yield Fault((*where, index), "a MASTER fleet has an On-Demand target or a Spot target, not both")
+        for number in _repeats([config.instance_type for config in fleet.instance_type_configs]):
+            yield Fault((*where, index, "instanceTypeConfigs", number), "the fleet already has this type; keep one")
 
 
 def _scaling(spec: Spec) -> Iterator[Fault]:
@@ -157,6 +210,8 @@ def _scaling(spec: Spec) -> Iterator[Fault]:
                 yield Fault(where, "use managedScalingPolicy or autoScalingPolicy, not both", at_key=True)
             if policy.constraints.min_capacity > policy.constraints.max_capacity:
                 yield Fault((*where, "constraints", "minCapacity"), "the minimum is above maxCapacity")
+            for number in _repeats([rule.name for rule in policy.rules]):
+                yield Fault((*where, "rules", number, "name"), "another rule has this name; names must be unique")
 
 
 def _bootstrap(spec: Spec) -> Iterator[Fault]:
@@ -166,6 +221,10 @@ def _bootstrap(spec: Spec) -> Iterator[Fault]:
             yield Fault(where, "give exactly one of scriptBootstrapAction, commands or configureHadoop")
         if len("\n".join(action.commands)) > 10280:
             yield Fault((*where, "commands"), "EMR takes at most 10,280 characters; move these to a script")
+        script = action.script_bootstrap_action
+        texts = (*action.commands, *action.configure_hadoop, *((script.path, *script.args) if script else ()))
+        if CONTROL_CHARACTER.search("".join(texts)):
+            yield Fault(where, NO_CONTROL_CHARACTERS)
         words = bootstrap.hadoop_options(action)
         if len(words) % 2 or any(option[0] != "-" for option in words[::2]):
             yield Fault((*where, "configureHadoop"), "write an option and a value, as in -m mapred.map.tasks=101")
@@ -173,7 +232,7 @@ def _bootstrap(spec: Spec) -> Iterator[Fault]:
             for option, setting in zip(words[::2], words[1::2], strict=True):
                 if option not in bootstrap.CLASSIFICATIONS or "=" not in setting:
                     rule = "on a release label only -c, -h, -m and -y work, each with key=value"
-                    yield Fault((*where, "configureHadoop"), f"{option}: {rule}; use configurations for the rest")
+                    yield Fault((*where, "configureHadoop"), f"{rule}; use configurations for the rest")
 
 
 def _lifecycle(manifest: Manifest) -> Iterator[Fault]:
@@ -183,13 +242,14 @@ def _lifecycle(manifest: Manifest) -> Iterator[Fault]:
         yield Fault((*where, field), f"on a long-running cluster, put {field} on a step", at_key=True)
     for index, path in enumerate(lifecycle.ignore):
         model: type[Model] | None = Spec
-        for word in re.sub(r"\[[^\]]*\]", "", path.removeprefix("spec.")).split("."):
+        for word in re.sub(r"\[[^\[\]]*\]", "", path.removeprefix("spec.")).split("."):
             if model is None:
                 break
             field_info = fields_of(model).get(fold(word))
             if field_info is None or field_info.name in ("steps", "lifecycle", "extends"):
                 names = {field.name for field in fields_of(model).values()} - {word}
-                yield Fault((*where, "ignore", index), f"{word!r} is not a compared field{did_you_mean(word, names)}")
+                advice = did_you_mean(word, names, "; write a path as in instances.instanceCount")
+                yield Fault((*where, "ignore", index), f"{excerpt(word)} is not a compared field{advice}")
                 break
             model = field_info.model
 

@@ -39,8 +39,8 @@ from emr_reconciler.model.step_types import (
 API_VERSION = "emr-reconciler/v1"
 IDENTIFIER = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
-Cron: TypeAlias = Annotated[str, AfterValidator(check_cron)]
-TimeZone: TypeAlias = Annotated[str, AfterValidator(check_time_zone)]
+Cron: TypeAlias = Annotated[str, Field(max_length=1024), AfterValidator(check_cron)]
+TimeZone: TypeAlias = Annotated[Short, AfterValidator(check_time_zone)]
 Retries: TypeAlias = Annotated[int, Field(ge=0, le=100)]
 ActionOnFailure: TypeAlias = Annotated[
     Literal["TERMINATE_JOB_FLOW", "TERMINATE_CLUSTER", "CANCEL_AND_WAIT", "CONTINUE"], AnyCase
@@ -171,7 +171,7 @@ class Spec(Model):
     release_label: Short | None = None
     ami_version: Short | None = None
     os_release_label: Short | None = None
-    applications: tuple[Application, ...] = ()
+    applications: Annotated[tuple[Application, ...], Field(max_length=100)] = ()
     supported_products: tuple[Short, ...] = ()
     new_supported_products: tuple[SupportedProduct, ...] = ()
     log_uri: Text | None = None

@@ -1,6 +1,6 @@
 """Brings hand-written or pasted data into one spelling, guided by the models, before it is merged or checked."""
 
-import difflib
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -8,6 +8,20 @@ from typing import Any, get_args, get_origin
 
 from emr_reconciler.model.base import FieldPath, Json, Model, fold
 from emr_reconciler.model.spec import Application, Document
+
+MAX_FAULTS = 100  # reported for one document; wording and placing each costs far more than finding it
+MAX_SUGGESTED = 200  # of the user's own names that one typo is compared with
+
+# What the console, the AWS CLI and Terraform call these fields.
+_OTHER_NAMES = {
+    "instanceprofile": "jobFlowRole",
+    "keyname": "ec2KeyName",
+    "subnetid": "ec2SubnetId",
+    "primaryinstancetype": "masterInstanceType",
+    "coreinstancetype": "slaveInstanceType",
+    "release": "releaseLabel",
+    "arguments": "args",
+}
 
 
 @dataclass(frozen=True)
@@ -40,11 +54,13 @@ def tidy(model: type[Model], value: Any, path: FieldPath, faults: list[Fault]) -
     for key, item in value.items():
         field = fields.get(key) or fields.get(fold(key))
         if field is None:
-            message, field = _unknown(model, key)
-            faults.append(Fault((*path, key), message, at_key=True))
-            if field is None or any(fold(other) == fold(field.name) for other in value):
+            if len(faults) > MAX_FAULTS:
                 continue
-            tidied[field.name] = item if field.tidy is None else field.tidy(item, path, [])
+            message, meant = _unknown(model, key)
+            faults.append(Fault((*path, key), message, at_key=True))
+            # Read it as what was meant, so that the typo is not also reported as a missing field.
+            if meant and item and all(fold(other) != fold(meant.name) for other in value):
+                tidied[meant.name] = meant.tidy(item, (*path, key), faults) if meant.tidy else item
             continue
         if field.name in tidied:
             faults.append(Fault((*path, key), f"{field.name} is given twice, in two spellings", at_key=True))
@@ -99,13 +115,21 @@ def _tidy_map(value: Any, path: FieldPath, faults: list[Fault]) -> Any:
             if not isinstance(key := pair.get("key"), str) or set(pair) - {"key", "value"}:
                 faults.append(Fault((*path, index), f"write {path[-1]} as a map, or as a list of Key and Value"))
             elif key in value:
-                faults.append(Fault((*path, index), f"{key!r} is given twice"))
+                faults.append(Fault((*path, index), f"{excerpt(key)} is given twice; remove one"))
             else:
                 value[key] = pair.get("value") or ""
     return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
 
 
+def excerpt(text: str) -> str:
+    """Quoted for a message. What follows `=` or `:` is left out, since it may be a password."""
+    shown = re.split("(?<=[=:])", text[:60], maxsplit=1)[0]
+    return repr(shown if shown == text else f"{shown}...")
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str | None:
+    import difflib
+
     by_fold = {fold(choice): choice for choice in choices}
     close = difflib.get_close_matches(fold(word[:100]), by_fold, n=1, cutoff=0.7)
     return by_fold[close[0]] if close else None
@@ -119,13 +143,18 @@ def did_you_mean(word: str, choices: Iterable[str], otherwise: str = "") -> str:
 def _unknown(model: type[Model], key: str) -> tuple[str, Field | None]:
     fields = fields_of(model)
     names = list(dict.fromkeys(field.name for field in fields.values()))
-    homes = _homes().get(fold(key))
-    if not homes and (close := suggestion(key, names)):
-        return f"unknown field {key!r}; did you mean {close}?", fields[close]
+    unknown, homes, other = f"unknown field {excerpt(key)}", _homes().get(fold(key)), _OTHER_NAMES.get(fold(key))
+    if key.endswith(".$"):
+        return f"{unknown}; .$ is a Step Functions path, so drop it and give the value", fields.get(fold(key[:-2]))
     if homes:
-        return (f"unknown field {key!r} here; it belongs under {' or '.join(homes[:2])} (check its indentation)", None)
-    advice = f"; the fields here are {', '.join(names)}" if len(names) <= 20 else "; `schema` lists the fields"
-    return f"unknown field {key!r}{advice}", None
+        return f"{unknown} here; it belongs under {' or '.join(homes[:2])} (check its indentation)", None
+    if close := other if other in names else suggestion(key, names):
+        return f"{unknown}; did you mean {close}?", fields[close]
+    if other:
+        return f"{unknown}; did you mean {other}, under {_homes()[fold(other)][0]}?", None
+    if len(names) > 20:
+        return f"{unknown}; `emr-reconciler schema` lists the fields", None
+    return f"{unknown}; the fields here are {', '.join(names)}", None
 
 
 @cache

@@ -1,7 +1,7 @@
 """Refuses now the steps that EMR would refuse later, or would run wrongly."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from emr_reconciler.model.base import FieldPath, Json
 from emr_reconciler.model.manifest import DEBUGGING_STEP, Manifest
@@ -13,15 +13,24 @@ from emr_reconciler.model.step_types import COMMAND_RUNNER, MrJob, Resize, StepT
 
 MAX_STEP_CHARACTERS = 10_240
 MAX_STEP_NAME = 256 - MARKER_LENGTH
-CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+NO_CONTROL_CHARACTERS = "EMR refuses control characters here; in double quotes, write a backslash twice"
+MAX_STAGES = 100
 
 
-def step_faults(manifest: Manifest) -> Iterator[Fault]:
+def step_faults(manifest: Manifest, lost: Set[str], lost_steps: Set[str | int]) -> Iterator[Fault]:
+    """`lost` (folded field names) and `lost_steps` (indexes) could not be read, and have their faults already."""
     names = {DEBUGGING_STEP} if manifest.spec.debugging else set()
     names |= {"Install Hive", "Install Pig"} if _installs_tools(manifest) else set()
     for index, declared in enumerate(manifest.spec.steps):
         where = ("spec", "steps", index)
-        if len(declared.bodies()) != 1:
+        if index in lost_steps:
+            continue
+        if declared.mrjob and len(declared.mrjob.stages) > MAX_STAGES:
+            yield Fault((*where, "mrjob", "stages"), f"an mrjob has at most {MAX_STAGES} stages; split the job")
+            continue
+        bodies = list(declared.bodies().values())
+        if len(bodies) != 1:
             yield Fault(where, f"a step has exactly one of {', '.join(_step_types())}")
             continue
         for step in manifest.expand(declared):
@@ -33,7 +42,8 @@ def step_faults(manifest: Manifest) -> Iterator[Fault]:
             names.add(step.name)
             if isinstance(step.work, dict):
                 yield from _jar_step(step.work, declared, where)
-        yield from _body(manifest, declared.body, where)
+        if ("instances" if isinstance(bodies[0], Resize) else "applications") not in lost:
+            yield from _body(manifest, bodies[0], where)
         yield from _policies(manifest, declared, where)
 
 
@@ -41,7 +51,7 @@ def _installs_tools(manifest: Manifest) -> bool:
     steps = manifest.spec.steps
     return (
         bool(manifest.spec.ami_version)
-        and all(len(step.bodies()) == 1 for step in steps)
+        and all(len(step.bodies()) == 1 and not (step.mrjob and len(step.mrjob.stages) > MAX_STAGES) for step in steps)
         and any(step.setup and step.name != DEBUGGING_STEP for step in manifest.steps)
     )
 
@@ -60,12 +70,12 @@ def _jar_step(work: Json, declared: DeclaredStep, where: FieldPath) -> Iterator[
         yield Fault(
             where, f"this step has {len(text):,} characters and EMR takes {MAX_STEP_CHARACTERS:,}; use a script"
         )
-    if bad := CONTROL_CHARACTER.search(text):
-        yield Fault(where, f"EMR refuses the control character {bad[0]!r}")
+    if CONTROL_CHARACTER.search(text):
+        yield Fault(where, NO_CONTROL_CHARACTERS)
     if work["Jar"] == COMMAND_RUNNER and "" in args and not declared.hadoop_jar_step:
         yield Fault(where, "command-runner.jar drops an empty argument, which shifts the rest; leave it out")
-    if bad := re.search(r"[*?()\\]", "".join(properties)):
-        cause = f"EMR hands properties to a shell unescaped, where {bad[0]!r} breaks the step"
+    if re.search(r"[*?()\\]", "".join(properties)):
+        cause = "EMR hands properties to a shell unescaped, where any of * ? ( ) \\ breaks the step"
         yield Fault((*where, "hadoopJarStep", "properties"), f"{cause}; pass it in args")
 
 
@@ -82,12 +92,14 @@ def _body(manifest: Manifest, body: StepType | Resize, where: FieldPath) -> Iter
             yield Fault((*where, "resize"), "a scaling policy owns this group's count", at_key=True)
         return
     if body.needs and (label := spec.release_label):
-        # Hadoop comes with whatever runs on it, except in the Spark-only releases.
-        installed = {application.name.lower() for application in spec.applications}
+        installed = {word for each in spec.applications for word in re.findall(r"\w+", each.name.lower())}
+        # Hadoop's tools come by default and with what runs on MapReduce, but not with Spark alone.
+        if not installed or installed - {"spark", "livy"}:
+            installed.add("hadoop")
         if label.startswith("emr-spark-"):
             if body.needs != "Spark":
                 yield Fault(where, f"this step needs {body.needs}, which {label} does not have")
-        elif body.needs != "Hadoop" and body.needs.lower() not in installed:
+        elif body.needs.lower() not in installed:
             yield Fault(where, f"this step needs {body.needs}; add it to spec.applications")
     if isinstance(body, MrJob):
         if len(body.stages) > 1 and (spec.step_concurrency_level or 1) > 1:
@@ -101,8 +113,9 @@ def _policies(manifest: Manifest, step: DeclaredStep, where: FieldPath) -> Itera
         yield Fault((*where, "actionOnFailure"), "with stepConcurrencyLevel above 1, EMR accepts only CONTINUE")
     if step.timeout == 0:
         yield Fault((*where, "timeout"), "a timeout of 0 would cancel the step at once; leave it out for none")
-    if step.timeout and not step.resize and not manifest.release.cancels_running_steps:
-        yield Fault((*where, "timeout"), "only emr-5.28.0 and later can cancel a running step")
+    known_release = manifest.spec.ami_version or manifest.release.version
+    if step.timeout and not step.resize and known_release and not manifest.release.cancels_running_steps:
+        yield Fault((*where, "timeout"), "only emr-5.28.0 and later can cancel a running step; remove the timeout")
     if step.schedule and step.run == "perCluster":
         yield Fault((*where, "run"), "a scheduled step runs once in each slot, so it cannot be perCluster")
     if manifest.transient:

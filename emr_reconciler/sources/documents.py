@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from emr_reconciler.model.base import Json, fold
+from emr_reconciler.model.base import FieldPath, Json, fold
 from emr_reconciler.model.problems import Problem
 from emr_reconciler.model.spec import API_VERSION, Document
-from emr_reconciler.model.spelling import Fault, did_you_mean, tidy
+from emr_reconciler.model.spelling import MAX_FAULTS, Fault, did_you_mean, tidy
 from emr_reconciler.sources.locating import locate
-from emr_reconciler.sources.parsing import ParseError, parse, telltale
+from emr_reconciler.sources.parsing import ParseError, as_yaml, parse
+from emr_reconciler.sources.syntax import telltale
 
 _IGNORE_IT = "if the file is not meant for emr-reconciler, list it in .emrignore"
 
@@ -22,6 +23,7 @@ class Layer:
     index: int
     content: Json
     sound: bool
+    strays: tuple[FieldPath, ...] = ()  # of what could not be read into `content`
 
     @property
     def is_template(self) -> bool:
@@ -43,33 +45,44 @@ class Layer:
 
 def place(fault: Fault, layers: list[Layer]) -> Problem:
     """At the layer that holds most of the fault's path. Among equals the last wins, as in the merge."""
-    found = [(locate(layer.data, layer.index, fault.path, fault.at_key), layer) for layer in reversed(layers)]
-    lists = [depth for depth, part in enumerate(fault.path) if isinstance(part, int)]
-    decisive = lists[0] if lists else len(fault.path)  # a list comes whole from one layer
-    (_, line, column), layer = max(found, key=lambda each: min(each[0][0], decisive))
-    return Problem(layer.file, line, column, fault.message)
+    layer = max(reversed(layers), key=lambda layer: _held(layer.content, fault.path))
+    return Problem(layer.file, *locate(layer.data, layer.index, fault.path, fault.at_key), fault.message)
+
+
+def _held(value: Any, path: FieldPath) -> int:
+    """Only maps count, since a list comes whole from one layer."""
+    for depth, part in enumerate(path):
+        if not isinstance(value, dict) or part not in value:
+            return depth
+        value = value[part]
+    return len(path)
 
 
 def read_layers(file: str, data: bytes) -> tuple[list[Layer], list[Problem]]:
     problems: list[Problem] = []
+    data = as_yaml(file, data)
     try:
         documents = parse(file, data, problems)
     except ParseError as error:
-        return [], [*problems, error.problem]
+        spot = error.problem.line, error.problem.column
+        return [], [*(problem for problem in problems if (problem.line, problem.column) != spot), error.problem]
     if all(document is None for document in documents):
         return [], [Problem(file, 1, 1, f"the file is empty; delete it to remove its job flows, or {_IGNORE_IT}")]
     layers, parsed_well = [], not problems
     for index, document in enumerate(documents):
         if document is None:
             continue
-        foreign = _not_ours(document)
-        faults = [foreign] if foreign else []
-        content = {} if foreign else tidy(Document, document, (), faults)
-        layer = Layer(file, data, index, content, sound=parsed_well and not faults)
-        if foreign and (cause := telltale(file, data)):
-            return [], [cause]
-        problems += [place(fault, [layer]) for fault in faults]
-        layers += [] if foreign else [layer]
+        faults: list[Fault] = []
+        if foreign := _not_ours(document):
+            faults.append(foreign)
+        else:
+            content = tidy(Document, document, (), faults)
+            strays = tuple(fault.path for fault in faults)
+            layers.append(Layer(file, data, index, content, parsed_well and not faults, strays))
+        for fault in faults[: MAX_FAULTS - len(problems)]:
+            problems.append(Problem(file, *locate(data, index, fault.path, fault.at_key), fault.message))
+    if not layers and (cause := telltale(file, data)):
+        return [], [cause]
     return layers, problems
 
 
@@ -82,5 +95,6 @@ def _not_ours(document: Any) -> Fault | None:
     if version != API_VERSION:
         return Fault(("apiVersion",), f"apiVersion must be {API_VERSION}; {_IGNORE_IT}")
     if not isinstance(kind, str) or fold(kind) not in ("jobflow", "template"):
-        return Fault(("kind",), f"kind must be JobFlow or Template{did_you_mean(str(kind), ['JobFlow', 'Template'])}")
+        advice = did_you_mean(kind, ["JobFlow", "Template"]) if isinstance(kind, str) else ""
+        return Fault(("kind",), f"kind must be JobFlow or Template{advice}")
     return None

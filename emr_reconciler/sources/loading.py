@@ -1,24 +1,20 @@
 """A revision's files to manifests and problems. One bad document spares the others."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pydantic import ValidationError
-
-from emr_reconciler.model import rules
+from emr_reconciler.model.base import FieldPath
 from emr_reconciler.model.manifest import Manifest
 from emr_reconciler.model.problems import Problem, UserError
-from emr_reconciler.model.spec import Document
-from emr_reconciler.model.spelling import Fault, did_you_mean
+from emr_reconciler.model.spec import API_VERSION
+from emr_reconciler.model.spelling import MAX_FAULTS, Fault, did_you_mean, excerpt
+from emr_reconciler.sources.compiling import Compiled, compile_job_flow
 from emr_reconciler.sources.documents import Layer, place, read_layers
-from emr_reconciler.sources.explaining import explain
-from emr_reconciler.sources.job_files import JobFiles
-from emr_reconciler.sources.substitution import Substitution
-from emr_reconciler.sources.templates import lineage, merge, template_faults
+from emr_reconciler.sources.templates import Templates
 from emr_reconciler.sources.tree import SourceError, Tree
 
 MAX_JOB_FLOWS = 20_000
-MAX_PROBLEMS_IN_A_DOCUMENT = 100
 
 
 @dataclass(frozen=True)
@@ -38,64 +34,60 @@ class Snapshot:
         return found[0]
 
 
-@dataclass(frozen=True)
-class _Compiled:
-    manifest: Manifest
-    hashes: dict[str, str]  # of its job files
-
-
 class Loader:
     """Remembers the last revision, so that a daemon compiles only what an edit touched."""
 
     def __init__(self, max_instances: int | None = None, can_stage: bool = True) -> None:
         self._max_instances, self._can_stage = max_instances, can_stage
         self._files: dict[tuple[str, bytes], tuple[list[Layer], list[Problem]]] = {}
-        self._compiled: dict[tuple[Layer, ...], _Compiled] = {}
+        self._compiled: dict[tuple[Layer, ...], Compiled] = {}
 
     def load(self, tree: Tree) -> Snapshot:
-        self._files = {file: self._files.get(file) or read_layers(*file) for file in tree.files.items()}
-        layers = [layer for found, _ in self._files.values() for layer in found]
-        problems = [*tree.problems, *(problem for _, found in self._files.values() for problem in found)]
-        if len(layers) > MAX_JOB_FLOWS:
-            raise SourceError(f"the source has {len(layers):,} manifests; the limit is {MAX_JOB_FLOWS:,}")
-        repeated = _repeated(layers, problems)
-        templates = {}
-        for layer in (layer for layer in layers if layer.is_template):
-            faults = template_faults(layer)
-            problems += [place(fault, [layer]) for fault in faults]
-            if layer.identity and layer.sound and not faults and layer not in repeated:
-                templates[layer.identity] = layer
+        layers, problems = self._read(tree)
+        templates = [layer for layer in layers if layer.is_template]
+        job_flows = [layer for layer in layers if not layer.is_template]
+        worded = {(problem.file, problem.line, problem.column) for problem in problems}
+        unreadable = [data for (_, data), (found, _) in self._files.items() if not found]
+        later: list[Problem] = []
+        library = Templates(templates, unreadable, later)
+        refused = library.faulty | {layer for layer in layers if not layer.sound}
+        for group in (templates, job_flows):
+            ids = ((layer, layer.identity) for layer in group)
+            refused |= _rivals(
+                ids, ("metadata", "name"), "duplicate id {}: it is also declared at {}; rename one", problems
+            )
         earlier, self._compiled = self._compiled, {}
-        for layer in layers:
-            if not layer.is_template and (line := lineage(layer, templates, problems)):
-                compiled = _still_good(earlier.get(tuple(line)), tree) or self._compile(line, tree, problems)
-                if compiled and layer.sound and layer not in repeated:
-                    self._compiled[tuple(line)] = compiled
-        manifests = {compiled.manifest.id: compiled.manifest for compiled in self._compiled.values()}
+        for line in filter(None, map(library.lineage, job_flows)):
+            compiled = _still_good(earlier.get(line), tree)
+            if compiled is None:
+                compiled, faults = compile_job_flow(list(line), tree, self._max_instances, self._can_stage)
+                later += [place(fault, list(line)) for fault in faults[:MAX_FAULTS]]
+            if compiled and refused.isdisjoint(line):
+                self._compiled[line] = compiled
+        valid = {line[-1]: compiled.manifest for line, compiled in self._compiled.items()}
+        adopted = ((layer, manifest.lifecycle.adopt) for layer, manifest in valid.items())
+        message = "{} is also adopted at {}; a cluster can belong to only one job flow"
+        refused = _rivals(adopted, ("spec", "lifecycle", "adopt"), message, problems)
+        manifests = {manifest.id: manifest for layer, manifest in valid.items() if layer not in refused}
+        # Text that could not be read properly has had its say.
+        problems += (problem for problem in later if (problem.file, problem.line, problem.column) not in worded)
         return Snapshot(tree.identity, tree.revision, manifests, tuple(sorted(set(problems))))
 
-    def _compile(self, layers: list[Layer], tree: Tree, problems: list[Problem]) -> _Compiled | None:
-        faults: list[Fault] = []
-        content = Substitution(merge(layers), faults).apply()
-        files = JobFiles(tree, layers, faults, self._can_stage)
-        if isinstance(content.get("spec"), dict):
-            content["spec"] = files.apply(content["spec"])
-        unfilled = {fault.path for fault in faults}
-        try:
-            document = Document.model_validate(content)
-        except ValidationError as error:
-            faults += [fault for fault in explain(error) if fault.path not in unfilled]
-        else:
-            name = document.metadata.name
-            manifest = Manifest(document.metadata.id or name, name, document.spec, layers[-1].file, files.readers)
-            faults += [fault for fault in rules.faults(manifest, self._max_instances) if fault.path not in unfilled]
-            if not faults:
-                return _Compiled(manifest, files.hashes)
-        problems += [place(fault, layers) for fault in faults[:MAX_PROBLEMS_IN_A_DOCUMENT]]
-        return None
+    def _read(self, tree: Tree) -> tuple[list[Layer], list[Problem]]:
+        # Counting headers refuses a huge source without parsing it.
+        _check_count(sum(data.count(API_VERSION.encode()) for data in tree.files.values()))
+        self._files = {file: self._files.get(file) or read_layers(*file) for file in tree.files.items()}
+        layers = [layer for found, _ in self._files.values() for layer in found]
+        _check_count(len(layers))
+        return layers, [*tree.problems, *(problem for _, found in self._files.values() for problem in found)]
 
 
-def _still_good(compiled: _Compiled | None, tree: Tree) -> _Compiled | None:
+def _check_count(count: int) -> None:
+    if count > MAX_JOB_FLOWS:
+        raise SourceError(f"the source has {count:,} manifests; the limit is {MAX_JOB_FLOWS:,}, so split it by --owner")
+
+
+def _still_good(compiled: Compiled | None, tree: Tree) -> Compiled | None:
     try:
         same = compiled and all(tree.job_file(path).sha256 == known for path, known in compiled.hashes.items())
     except SourceError:
@@ -103,17 +95,19 @@ def _still_good(compiled: _Compiled | None, tree: Tree) -> _Compiled | None:
     return compiled if same else None
 
 
-def _repeated(layers: list[Layer], problems: list[Problem]) -> set[Layer]:
-    """Documents that share an identity. None of them counts, since we cannot tell which is meant."""
-    by_identity: dict[tuple[bool, str], list[Layer]] = defaultdict(list)
-    for layer in layers:
-        if identity := layer.identity:
-            by_identity[layer.is_template, identity].append(layer)
-    repeated = set()
-    for (_, identity), twins in by_identity.items():
-        for index, layer in enumerate(twins if len(twins) > 1 else ()):
-            other = place(Fault(("metadata", "name"), ""), [twins[index - 1]])
-            message = f"duplicate id {identity!r}: it is also declared at {other.file}:{other.line}; rename one"
-            problems.append(place(Fault(("metadata", "name"), message), [layer]))
-            repeated.add(layer)
-    return repeated
+def _rivals(
+    claims: Iterable[tuple[Layer, str | None]], path: FieldPath, message: str, problems: list[Problem]
+) -> set[Layer]:
+    """Documents that claim the same thing. None of them counts, since we cannot tell which is meant."""
+    claimed = {layer: claim for layer, claim in claims if claim}
+    by_claim: dict[str, list[Layer]] = defaultdict(list)
+    for layer, claim in claimed.items():
+        by_claim[claim].append(layer)
+    # In file order, so that each file is composed once.
+    spots = {layer: place(Fault(path, ""), [layer]) for layer, claim in claimed.items() if len(by_claim[claim]) > 1}
+    for layer, spot in spots.items():
+        first, second = by_claim[claimed[layer]][:2]
+        other = spots[second if layer is first else first]
+        text = message.format(excerpt(claimed[layer]), f"{other.file}:{other.line}")
+        problems.append(Problem(spot.file, spot.line, spot.column, text))
+    return set(spots)

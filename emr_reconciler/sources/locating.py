@@ -8,36 +8,38 @@ import yaml
 from emr_reconciler.model.base import FieldPath, fold
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=2)
 def _documents(data: bytes) -> list[yaml.Node]:
-    """Safe to compose: the file has already passed the parser's limits."""
+    """Safe to compose: the file has already passed the parser's limits. A large one takes tens of MB."""
+    _children.cache_clear()
     return list(yaml.compose_all(data, Loader=yaml.CSafeLoader))
 
 
-def locate(data: bytes, document: int, path: FieldPath, at_key: bool = False) -> tuple[int, int, int]:
-    """How much of the path the document holds, and the line and column of that part."""
+def locate(data: bytes, document: int, path: FieldPath, at_key: bool = False) -> tuple[int, int]:
+    """The line and column of as much of the path as the document holds."""
     node = key = _documents(data)[document]
     matched = 0
     for part in path:
-        child = _child(node, part)
+        children = _children(node)
+        child = children.get(part) or children.get(fold(str(part)))
         if child is None:
             break
         (key, node), matched = child, matched + 1
     exact = isinstance(node, yaml.ScalarNode) and not (at_key and matched == len(path))
     mark = (node if exact else key).start_mark
-    return matched, mark.line + 1, mark.column + 1
+    return mark.line + 1, mark.column + 1
 
 
-def _child(node: yaml.Node, part: str | int) -> tuple[yaml.Node, yaml.Node] | None:
-    if isinstance(node, yaml.SequenceNode):
-        if isinstance(part, int):
-            items = node.value[part : part + 1]
-        else:  # a map that was written as a list of Key and Value
-            items = [i for i in node.value if any(fold(k.value) == "key" and v.value == part for k, v in _pairs(i))]
-        return (items[0], items[0]) if items else None
-    pairs = list(_pairs(node)) if isinstance(part, str) else []
-    exact = (pair for pair in pairs if pair[0].value == part)
-    return next(exact, None) or next((pair for pair in pairs if fold(pair[0].value) == fold(str(part))), None)
+@lru_cache(maxsize=256)
+def _children(node: yaml.Node) -> dict[str | int, tuple[yaml.Node, yaml.Node]]:
+    """The key and value below a node, by each name that a path may have for them."""
+    children: dict[str | int, tuple[yaml.Node, yaml.Node]] = {}
+    for index, item in enumerate(node.value if isinstance(node, yaml.SequenceNode) else ()):
+        # A map may be written as a list of Key and Value.
+        names = [name.value for key, name in _pairs(item) if fold(key.value) == "key" and type(name.value) is str]
+        children |= dict.fromkeys([index, *names], (item, item))
+    pairs = list(_pairs(node))[::-1]  # so that a map's own keys win over merged ones
+    return children | {fold(pair[0].value): pair for pair in pairs} | {pair[0].value: pair for pair in pairs}
 
 
 def _pairs(node: yaml.Node) -> Iterator[tuple[yaml.Node, yaml.Node]]:

@@ -1,11 +1,12 @@
 """Fills in `${{ vars.x }}`, and checks the placeholders that wait for send time."""
 
 import re
+from itertools import islice
 from typing import Any
 
 from emr_reconciler.model.base import FieldPath, Json
 from emr_reconciler.model.placeholders import PLACEHOLDER, SLOT_NAMES
-from emr_reconciler.model.spelling import Fault, did_you_mean
+from emr_reconciler.model.spelling import MAX_FAULTS, MAX_SUGGESTED, Fault, did_you_mean
 from emr_reconciler.sources.parsing import MAX_CHARACTERS
 
 MAX_VARS_DEPTH = 16
@@ -13,6 +14,7 @@ MAX_VARS_DEPTH = 16
 # Names, tags and addresses are shown and stored, so they take neither a secret nor a value that changes.
 _PAYLOADS = {"args", "properties", "commands", "configureHadoop", "kerberosAttributes", "additionalInfo"}
 _STEP_SETTINGS = {"name", "runId", "schedule", "timeZone", "resize", "stepMonitoringConfiguration"}
+_ONE_VAR = re.compile(r"\$\{\{ *vars\.([^{}\s]+) *\}\}")
 _SECRET_ID = re.compile(r"secrets\.[\w/+=.@:!-]+(#[\w.-]+)?")
 
 
@@ -22,11 +24,23 @@ class Substitution:
         self._vars = document["vars"] if isinstance(document.get("vars"), dict) else {}
         self._resolved: dict[str, str] = {}
         self._budget = MAX_CHARACTERS
+        self._origins: dict[FieldPath, str] = {}  # the var that a value wholly came from
+        self.unfilled: set[FieldPath] = set()
+        self._broken: set[str] = set()
+        self._failures = 0
 
     def apply(self) -> Json:
-        return self._document | {
-            key: self._walk(self._document[key], (key,)) for key in ("metadata", "spec") if key in self._document
-        }
+        sections = ((key, self._document.get(key)) for key in ("metadata", "spec"))
+        return self._document | {key: self._walk(value, (key,)) for key, value in sections if isinstance(value, dict)}
+
+    def traced(self, fault: Fault) -> Fault:
+        """Moved to the var that holds the bad value, which may be in another file."""
+        key = self._origins.get(fault.path)
+        if key is None or fault.at_key:
+            return fault
+        while ("vars", key) in self._origins:
+            key = self._origins["vars", key]
+        return Fault(("vars", key), f"{fault.message} (the value comes from vars.{key})")
 
     def _walk(self, value: Any, path: FieldPath) -> Any:
         if isinstance(value, dict):
@@ -38,12 +52,16 @@ class Substitution:
         if not isinstance(value, str) or "${{" not in value:
             return value
         if path[0] == "metadata":
-            self._faults.append(Fault(path, "metadata is the job flow's identity, so it takes no ${{ }}"))
+            self._fail(path, "metadata is the job flow's identity, so it takes no ${{ }}")
+            self.unfilled.add(path)
             return value
+        failures = self._failures
         text = self._expand(value, path, ())
         for name in dict.fromkeys(PLACEHOLDER.findall(text)):
             if cause := self._misplaced(name, path):
-                self._faults.append(Fault(path, cause))
+                self._fail(path, cause)
+        if self._failures > failures:
+            self.unfilled.add(path)
         return text
 
     def _expand(self, text: str, path: FieldPath, trail: tuple[str, ...]) -> str:
@@ -52,34 +70,59 @@ class Substitution:
             if name in SLOT_NAMES or _SECRET_ID.fullmatch(name):
                 return f"${{{{ {name} }}}}"
             key = name.removeprefix("vars.")
-            if key == name or not isinstance(self._vars.get(key), str):
-                known = [*(f"vars.{key}" for key in self._vars), *SLOT_NAMES]
-                advice = did_you_mean(name, known, "; there are vars.NAME, slot.date and secrets.ID")
-                return self._fail(path, f"${{{{ {name} }}}} is not defined{advice}")
+            if self._budget < 0 or len(self._faults) > MAX_FAULTS:
+                return self._fail(path, None)
+            if key == name or key not in self._vars:
+                return self._fail(path, self._undefined(name))
             if key in trail or len(trail) >= MAX_VARS_DEPTH:
                 return self._fail(path, f"{name} refers to itself, or through more than {MAX_VARS_DEPTH} others")
-            if key not in self._resolved:
-                self._resolved[key] = self._expand(self._vars[key], ("vars", key), (*trail, key))
-            self._budget -= len(self._resolved[key])
-            if self._budget < 0:
-                return self._fail(path, f"the vars expand to more than {MAX_CHARACTERS >> 20} MB")
-            return self._resolved[key]
+            return self._value(key, path, trail)
 
         if "${{" in PLACEHOLDER.sub("", text):
             return self._fail(path, "write a substitution as ${{ vars.name }}; there are no expressions")
-        return PLACEHOLDER.sub(replacement, text)
+        failures = self._failures
+        expanded = PLACEHOLDER.sub(replacement, text)
+        if self._failures == failures and (whole := _ONE_VAR.fullmatch(text)):
+            self._origins[path] = whole[1]
+        return expanded
 
-    def _fail(self, path: FieldPath, message: str) -> str:
-        if self._budget >= 0 or not self._faults:
+    def _value(self, key: str, path: FieldPath, trail: tuple[str, ...]) -> str:
+        if key in self._broken or not isinstance(self._vars[key], str):
+            return self._fail(path, None)
+        if key not in self._resolved:
+            failures = self._failures
+            self._resolved[key] = self._expand(self._vars[key], ("vars", key), (*trail, key))
+            if self._failures > failures:
+                self._broken.add(key)
+                return ""
+        self._budget -= len(self._resolved[key])
+        if self._budget < 0:
+            return self._fail(path, f"the vars expand to more than {MAX_CHARACTERS >> 20} MB; shorten them")
+        return self._resolved[key]
+
+    def _undefined(self, name: str) -> str:
+        known = [*(f"vars.{key}" for key in islice(self._vars, MAX_SUGGESTED)), *SLOT_NAMES]
+        if name.startswith("vars."):
+            return f"${{{{ {name} }}}} is not defined{did_you_mean(name, known, '; add it to vars, beside spec')}"
+        # Not quoted: this may be a password that happens to hold the braces.
+        advice = did_you_mean(f"vars.{name}" if name in self._vars else name, known)
+        return f"${{{{ }}}} takes vars.NAME, secrets.ID or a slot value such as slot.date{advice}"
+
+    def _fail(self, path: FieldPath, message: str | None) -> str:
+        """Without a message, the cause is reported elsewhere."""
+        self._failures += 1
+        if message:
             self._faults.append(Fault(path, message))
         return ""
 
     def _misplaced(self, name: str, path: FieldPath) -> str | None:
+        if name not in SLOT_NAMES and not _SECRET_ID.fullmatch(name):
+            return "vars cannot be joined into a further ${{ }}"
         in_step = path[1:2] == ("steps",) and len(path) > 3
         if path[1:2] == ("tags",) or (path[3] in _STEP_SETTINGS if in_step else _PAYLOADS.isdisjoint(path)):
             return f"${{{{ {name} }}}} works only in a step's work, and in arguments, properties and passwords"
         if name not in SLOT_NAMES:
-            return None if name.startswith("secrets.") else f"${{{{ {name} }}}} is not defined"
+            return None
         spec = self._document["spec"]
         holders = [spec.get("lifecycle"), spec["steps"][path[2]] if in_step else None]
         if path[1] == "instances":
