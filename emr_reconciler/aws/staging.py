@@ -18,7 +18,8 @@ class Staging:
                 with translated("s3:PutObject"):
                     self._aws.s3.put_object(Bucket=bucket, Key=key, Body=read())
         except AwsError as error:
-            raise Invalid(f"cannot upload {name.partition('/')[2]} to {self.url}: {error}") from None
+            advice = "; create the bucket, or pass another --staging" if error.code == "NoSuchBucket" else ""
+            raise Invalid(f"cannot upload {name.partition('/')[2]} to {self.url}: {error}{advice}") from None
 
     def _exists(self, bucket: str, key: str) -> bool:
         try:

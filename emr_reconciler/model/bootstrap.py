@@ -1,5 +1,7 @@
 """Bootstrap actions as EMR takes them. `configureHadoop` becomes configurations on a release label."""
 
+import re
+
 from emr_reconciler.model.base import Json
 from emr_reconciler.model.placeholders import REGION
 from emr_reconciler.model.spec import BootstrapAction, Spec
@@ -11,21 +13,27 @@ CLASSIFICATIONS = {
     for site in ("core", "hdfs", "mapred", "yarn")
     for option in (f"-{site[0]}", f"--{site}-key-value")
 }
+# A value may hold spaces and dashes, as Java options do. Only an option followed by `key=` ends it.
+_NEXT_OPTION = re.compile(r"\s(?=(?:-[a-z]|--[a-z]+-key-value)\s+[\w.-]+=)")
 
 
 def hadoop_options(action: BootstrapAction) -> list[str]:
-    """Options and values in turn, whether written as `[-m a=1]` or as `[-m, a=1]`."""
-    entries = action.configure_hadoop
-    return [word for entry in entries for word in (entry.split(None, 1) if entry[0] == "-" else [entry])]
+    """Options and values in turn, whether written as `[-m a=1]`, `[-m, a=1]` or `-m a=1 -m b=2`."""
+    parts = (part.strip() for entry in action.configure_hadoop for part in _NEXT_OPTION.split(entry))
+    return [word for part in parts if part for word in (part.split(None, 1) if part[0] == "-" else [part])]
+
+
+def shell_script(action: BootstrapAction) -> str:
+    return "\n".join(["set -e", *action.commands])
 
 
 def bootstrap_actions(spec: Spec) -> list[Json]:
     actions = []
     for action in spec.bootstrap_actions:
         if script := action.script_bootstrap_action:
-            name, call = script.path.rpartition("/")[2], script.to_api()
+            name, call = script.path.rpartition("/")[2][:256], script.to_api()
         elif action.commands:
-            name, call = "Run commands", {"Path": SHELL, "Args": ["-e", "-c", "\n".join(action.commands)]}
+            name, call = "Run commands", {"Path": SHELL, "Args": ["-c", shell_script(action)]}
         elif spec.ami_version:
             name, call = "Configure Hadoop", {"Path": CONFIGURE_HADOOP, "Args": hadoop_options(action)}
         else:

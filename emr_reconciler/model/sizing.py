@@ -14,7 +14,7 @@ _CLASSIC_FAMILIES = ("m1.", "m2.", "c1.", "cc1.", "cc2.", "cg1.")
 def vcpus(instance_type: str) -> int:
     """Read from the size's name. A bare `metal` says nothing, so it counts as the smallest there is."""
     size = instance_type.rpartition(".")[2]
-    if multiple := re.fullmatch(r"(?:metal-)?(\d{0,4})xl(?:arge)?", size):
+    if multiple := re.fullmatch(r"(?:metal-)?([1-9]\d{0,3})?xl(?:arge)?", size):
         return 4 * int(multiple[1] or 1)
     return {"large": 2, "metal": 16}.get(size, 1)
 
@@ -29,7 +29,7 @@ def pig_parallelism(instances: Instances) -> int:
     for fleet in instances.instance_fleets:
         if fleet.key != "master" and fleet.instance_type_configs:
             first = fleet.instance_type_configs[0]
-            slots += math.ceil(fleet.target / (first.weighted_capacity or 1)) * _slots(first.instance_type)
+            slots += _fleet_size(fleet, first.weighted_capacity or 1) * _slots(first.instance_type)
     return max(1, math.ceil(slots * 9 / 10))
 
 
@@ -46,7 +46,7 @@ def master_count(instances: Instances) -> int:
 
 def peak_instances(instances: Instances, scaling: object, resized: dict[str, int]) -> int:
     """The most instances that the declared counts, resize steps or scaling policies allow."""
-    declared = sum(math.ceil(fleet.target / _lightest(fleet)) for fleet in instances.instance_fleets)
+    declared = sum(_fleet_size(fleet, _lightest(fleet)) for fleet in instances.instance_fleets)
     for group in instances.groups():
         policy = group.auto_scaling_policy
         automatic = policy.constraints.max_capacity if isinstance(policy, AutoScalingPolicy) else 0
@@ -61,6 +61,13 @@ def peak_instances(instances: Instances, scaling: object, resized: dict[str, int
     limits = scaling.compute_limits
     managed = math.ceil(limits.maximum_capacity_units / min(workers[limits.unit_type], default=1))
     return max(declared, master_count(instances) + managed)
+
+
+def _fleet_size(fleet: InstanceFleet, weight: int) -> int:
+    """EMR meets the On-Demand and the Spot target separately, and overshoots each rather than fall short."""
+    return sum(
+        math.ceil((units or 0) / weight) for units in (fleet.target_on_demand_capacity, fleet.target_spot_capacity)
+    )
 
 
 def _lightest(fleet: InstanceFleet) -> int:

@@ -4,10 +4,12 @@ To add one: subclass StepType here, and give DeclaredStep a field for it.
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal, TypeAlias
+from typing import Annotated, ClassVar, Literal, Self, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
+from pydantic_core import PydanticCustomError
 
 from emr_reconciler.model.base import AnyCase, Count, Json, Location, Model, OneOrMany, Text, digest
 from emr_reconciler.model.instances import Instances
@@ -18,11 +20,14 @@ COMMAND_RUNNER = "command-runner.jar"
 LIBS = f"s3://{REGION}.elasticmapreduce/libs"
 SCRIPT_RUNNER = f"{LIBS}/script-runner/script-runner.jar"
 LEGACY_STREAMING = "/home/hadoop/contrib/streaming/hadoop-streaming.jar"
+NO_REDUCER = "NONE"  # Hadoop's word for a job that ends with its mappers
 
-_REMOTE = ("s3://", "s3n://", "s3a://", STAGED)
+_REMOTE = ("s3://", "s3n://", "s3a://", "hdfs://", STAGED)
+_STAGED_WORD = re.compile(re.escape(STAGED) + r"\S+")
 # The program in a mapper or reducer command: its first word, or the one after an interpreter.
 PROGRAM = re.compile(
-    r"\s*(?:(?:\S*/)?(?:python[\d.]*|bash|sh|ruby|perl|node|php|Rscript)\s+(?:-\S+\s+)*)?"
+    r"\s*(?:(?:/usr/bin/)?env\s+(?:\w+=\S*\s+)*)?"
+    r"(?:(?:/\S*/)?(?:python[\d.]*|pypy\d?|bash|sh|ruby|perl|node|php|Rscript|g?awk|java)\s+(?:-\S+\s+)*)?"
     r"((?:\$\{\{.*?\}\}|\S)*)"
 )
 
@@ -52,7 +57,7 @@ def _option(flag: str, value: str | None) -> list[str]:
 class StepType(Model):
     needs: ClassVar[str | None] = None  # the application that must be on the cluster
     job_files: ClassVar[tuple[str, ...]] = ()  # fields that may name a file in the source
-    commands: ClassVar[tuple[str, ...]] = ()  # fields whose PROGRAM may be a file in the source
+    commands: ClassVar[tuple[str, ...]] = ()  # fields whose words may name a file in the source
 
     def jar_steps(self, platform: Platform) -> list[Json]:
         raise NotImplementedError
@@ -176,6 +181,14 @@ def shipped_name(uri: str) -> str:
     return uri.rpartition("#")[2].rpartition("/")[2]
 
 
+def _refuse_namesakes(files: Iterable[str]) -> None:
+    names: dict[str, str] = {}
+    for file in files:
+        if names.setdefault(name := shipped_name(file), file) != file:
+            rule = "Step should not ship two files called {name}; end one with #another-name"
+            raise PydanticCustomError("namesakes", rule, {"name": repr(name)})
+
+
 class Streaming(StepType):
     needs = "Hadoop"
     job_files = ("files",)
@@ -188,6 +201,12 @@ class Streaming(StepType):
     reducer: Location | None = None
     files: OneOrMany = ()
     properties: dict[str, Text] | None = None
+    args: Args = Field((), description="Further options for Hadoop streaming, such as -cmdenv or -partitioner.")
+
+    @model_validator(mode="after")
+    def _can_be_shipped(self) -> Self:
+        _refuse_namesakes(self.tasks()[1])
+        return self
 
     def tasks(self) -> tuple[dict[str, str], list[str]]:
         """Each phase's command as the task runs it, and the files that must be beside it."""
@@ -195,16 +214,17 @@ class Streaming(StepType):
         for phase in self.commands:
             if command := getattr(self, phase):
                 program = PROGRAM.match(command)
-                if program and program[1].startswith(_REMOTE):
-                    files.append(program[1])
-                    command = command.replace(program[1], shipped_name(program[1]), 1)
+                remote = [program[1]] if program and program[1].startswith(_REMOTE) else []
+                for file in dict.fromkeys([*remote, *_STAGED_WORD.findall(command)]):
+                    files.append(file)
+                    command = re.sub(rf"(?<!\S){re.escape(file)}(?!\S)", lambda uri: shipped_name(uri[0]), command)
                 commands[phase] = command
         return commands, list(dict.fromkeys(files))
 
     def jar_steps(self, platform: Platform) -> list[Json]:
         commands, files = self.tasks()
-        # Hadoop reads its generic options (-D, -files) only ahead of the streaming ones.
-        args = [*_options("-D", self.properties), *_option("-files", ",".join(files))]
+        # Hadoop reads its generic options (-D, -files, -libjars) only ahead of the streaming ones.
+        args = [*_options("-D", self.properties), *_option("-files", ",".join(files)), *self.args]
         args += [word for path in self.input for word in ("-input", path)]
         args += ["-output", self.output]
         args += [word for phase, command in commands.items() for word in (f"-{phase}", command)]
@@ -214,6 +234,13 @@ class Streaming(StepType):
 
 
 Phase: TypeAlias = Annotated[Literal["mapper", "combiner", "reducer"], AnyCase]
+# Hadoop sorts by key and value together, and still sends all of a key to one reducer.
+_SORT_VALUES = {
+    "stream.num.map.output.key.fields": "2",
+    "mapreduce.partition.keypartitioner.options": "-k1,1",
+    "mapred.text.key.partitioner.options": "-k1,1",  # the same, to Hadoop 1
+}
+_BY_KEY_FIELDS = ("-partitioner", "org.apache.hadoop.mapred.lib.KeyFieldBasedPartitioner")
 
 
 class MrJob(StepType):
@@ -225,11 +252,25 @@ class MrJob(StepType):
     script: Location
     input: OneOrMany
     output: Location
-    stages: tuple[Annotated[tuple[Phase, ...], Field(min_length=1)], ...]
-    python: Location | None = None
+    stages: Annotated[tuple[Annotated[tuple[Phase, ...], Field(min_length=1)], ...], Field(min_length=1)]
+    sort_values: bool = Field(False, description="The script's SORT_VALUES.")
+    python: Location | None = Field(None, description="An interpreter on the cluster that has mrjob: python3 if unset.")
     args: Args = ()
     files: OneOrMany = ()
     properties: dict[str, Text] | None = None
+
+    @field_validator("args")
+    @classmethod
+    def _none_empty(cls, args: Args) -> Args:
+        if "" in args:
+            rule = "List should hold no empty argument, since Hadoop drops it; write --option= instead"
+            raise PydanticCustomError("empty_argument", rule)
+        return args
+
+    @model_validator(mode="after")
+    def _can_be_shipped(self) -> Self:
+        _refuse_namesakes([self.script, *self.files])
+        return self
 
     def chain(self) -> list[Streaming]:
         scratch = f"hdfs:///tmp/emr-reconciler/{digest(self.output)}"
@@ -238,25 +279,28 @@ class MrJob(StepType):
         outputs = [*between, self.output]
         return [self._stage(number, *ends) for number, ends in enumerate(zip(inputs, outputs, strict=True))]
 
+    def phases(self, number: int) -> set[str]:
+        """mrjob decodes raw input, and feeds a combiner, through a mapper of its own if the job has none."""
+        phases: set[str] = set(self.stages[number])
+        return phases | {"mapper"} if number == 0 or "combiner" in phases else phases
+
     def _stage(self, number: int, inputs: tuple[str, ...], output: str) -> Streaming:
-        phases = set(self.stages[number])
-        # mrjob decodes raw input, and feeds a combiner, through a mapper of its own if the job has none.
-        if number == 0 or "combiner" in phases:
-            phases.add("mapper")
+        phases = self.phases(number)
         script = [shipped_name(self.script), f"--step-num={number}"]
         commands = {
             phase: " ".join([self.python or "python3", *map(_quote, [*script, f"--{phase}", *self.args])])
             for phase in phases
         }
-        map_only = {} if "reducer" in phases else {"mapreduce.job.reduces": "0"}
+        sorts = self.sort_values and "reducer" in phases
         return Streaming.model_construct(
             input=inputs,
             output=output,
             mapper=commands.get("mapper", "cat"),
             combiner=commands.get("combiner"),
-            reducer=commands.get("reducer"),
+            reducer=commands.get("reducer", NO_REDUCER),
             files=(self.script, *self.files),
-            properties={**(self.properties or {}), **map_only},
+            properties=(_SORT_VALUES if sorts else {}) | (self.properties or {}),
+            args=_BY_KEY_FIELDS if sorts else (),
         )
 
     def jar_steps(self, platform: Platform) -> list[Json]:
@@ -266,7 +310,8 @@ class MrJob(StepType):
             # Hadoop refuses an output folder that exists, as it would after a failed attempt or an earlier slot.
             [step] = stage.jar_steps(platform)
             run = ["hadoop", "jar", step["Jar"]] if platform.legacy else []
-            clear = ["bash", "-c", 'hadoop fs -rm -r -f "$0" && exec "$@"', stage.output]
+            remove = 'hadoop fs -rmr "$0";' if platform.legacy else 'hadoop fs -rm -r -f "$0" &&'  # Hadoop 1 has no -f
+            clear = ["bash", "-c", f'{remove} exec "$@"', stage.output]
             steps += Command.model_construct(argv=(*clear, *run, *step["Args"])).jar_steps(platform)
         return steps + last.jar_steps(platform)
 
