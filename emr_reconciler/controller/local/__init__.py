@@ -1,0 +1,1 @@
+"""Hadoop streaming on this machine, for `run-local`."""

@@ -1,0 +1,13 @@
+CREATE EXTERNAL TABLE IF NOT EXISTS raw_orders (
+  order_id BIGINT, customer_id BIGINT, country STRING, amount DECIMAL(12, 2)
+)
+PARTITIONED BY (order_day STRING)
+ROW FORMAT DELIMITED FIELDS TERMINATED BY '\t'
+LOCATION '${DATA}/raw_orders';
+
+CREATE EXTERNAL TABLE IF NOT EXISTS orders (
+  order_id BIGINT, customer_id BIGINT, country STRING, amount DECIMAL(12, 2)
+)
+PARTITIONED BY (order_day STRING)
+STORED AS PARQUET
+LOCATION '${DATA}/orders';
