@@ -1,0 +1,1 @@
+"""What `demo` shows, and the surroundings in which it runs."""
