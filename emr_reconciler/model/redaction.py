@@ -72,7 +72,7 @@ class Redactor:
         spellings = {
             form for secret in self._secrets for form in (secret, json.dumps(secret, ensure_ascii=False)[1:-1])
         }
-        self._spellings = sorted(spellings, key=lambda form: (-len(form), form))
+        self._spellings, self._lengths = spellings, set(map(len, spellings))
 
     def knowing(self, data: object) -> "Redactor":
         return Redactor([*self._secrets, *(secret for _, secret in literal_secrets(data))])
@@ -80,10 +80,16 @@ class Redactor:
     def text(self, text: str) -> str:
         if text in self._secrets:
             return MASK
-        for secret in self._spellings:
-            if secret in text:
-                text = _without(secret, text)
+        for secret in sorted(self._found_in(text), key=lambda found: (-len(found), found)):
+            text = _without(secret, text)
         return _IN_TEXT.sub(_mask_match, text)
+
+    def _found_in(self, text: str) -> set[str]:
+        if len(self._spellings) <= 50 * len(self._lengths):
+            return {secret for secret in self._spellings if secret in text}
+        # With so many, looking up each slice of the text is quicker than searching for each secret.
+        slices = (text[at : at + length] for length in self._lengths for at in range(len(text) - length + 1))
+        return self._spellings.intersection(slices)
 
     def data(self, data: T) -> T:
         return map_text(data, self.knowing(data).text)

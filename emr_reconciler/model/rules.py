@@ -219,7 +219,7 @@ def _bootstrap(spec: Spec) -> Iterator[Fault]:
         where = ("spec", "bootstrapActions", index)
         if sum(map(bool, (action.script_bootstrap_action, action.commands, action.configure_hadoop))) != 1:
             yield Fault(where, "give exactly one of scriptBootstrapAction, commands or configureHadoop")
-        if len("\n".join(action.commands)) > 10280:
+        if len(bootstrap.shell_script(action)) > 10280:
             yield Fault((*where, "commands"), "EMR takes at most 10,280 characters; move these to a script")
         script = action.script_bootstrap_action
         texts = (*action.commands, *action.configure_hadoop, *((script.path, *script.args) if script else ()))

@@ -15,12 +15,13 @@ NOT_JSON = "this is not valid JSON: text needs double quotes, and there are no c
 
 _SMART_QUOTES = "\u201c\u201d\u201e\u2018\u2019"
 _SMART_QUOTE = "a smart quote does not quote anything; use a plain \" or '"
+_NO_BREAK_SPACE = "the line holds a no-break space; retype it with plain spaces"
 _PLAIN_TAGS = {"!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "map", "seq"))}
 _CAUSES = (
     (r"^\s*```", "this is a Markdown code fence; remove it and its partner"),
     (r"^\s*(//|/\*)", "JSON has no comments, and YAML's begin with #; remove this one"),
     (f"[{_SMART_QUOTES}]", _SMART_QUOTE),
-    ("\xa0", "the line holds a no-break space; retype it with plain spaces"),
+    ("\xa0", _NO_BREAK_SPACE),
     (r"[\[{].*\$\{\{", "inside [ ] or { }, a value that holds ${{ }} must be in quotes"),
     (r"[:-] +[*@%`]", "a value that begins with * @ % or ` must be in quotes"),
     (r"^[ -]*+\w+:[^\s/]", "a colon needs a space after it"),
@@ -64,7 +65,10 @@ def syntax_problem(file: str, data: bytes, error: yaml.MarkedYAMLError) -> Probl
     # A key without its colon is noticed only on the next line.
     mark = error.context_mark if error.context == "while scanning a simple key" else error.problem_mark
     line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
-    text = "".join(_lines(data)[line - 1 : line])[:1000]
+    lines = ["", *_lines(data)]
+    above, text = ("".join(lines[number : number + 1])[:1000] for number in (line - 1, line))
+    if ":\xa0" in above:  # which made that key and its value one piece of text
+        return Problem(file, line - 1, above.index("\xa0") + 1, _NO_BREAK_SPACE)
     if "\t" in text[column - 1 : column] or "tab character" in str(error.problem):
         return Problem(file, line, column, "a tab is used to indent; YAML needs spaces")
     if "nesting depth" in str(error.problem):

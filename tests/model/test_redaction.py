@@ -68,3 +68,9 @@ def test_a_very_short_password_is_masked_only_as_a_whole_value():
 def test_a_secret_is_masked_in_its_json_spelling_too():
     secret = 'line"one\ntwo'
     assert Redactor([secret]).text(json.dumps([f"x{secret}"])) == f'["x{MASK}"]'
+
+
+@pytest.mark.parametrize("count", [20, 2000])
+def test_each_of_many_secrets_is_masked_whole(count):
+    redactor = Redactor(f"key-no-{number}" for number in range(10, count))
+    assert redactor.text(f"key-no-10 and key-no-{count - 1}") == f"{MASK} and {MASK}"

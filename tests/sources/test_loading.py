@@ -62,6 +62,7 @@ MISTAKES = [
     (edited("s3://logs/emr", "\u201cs3://logs/emr\u201d"), "8:11: a smart quote"),
     (edited("  logUri", "<<<<<<< HEAD\n=======\n>>>>>>> theirs\n  logUri"), "8:1: this is a merge-conflict mark"),
     (edited("Hive]", "\n<<<<<<< HEAD\n Hive,\n=======\n Pig,\n>>>>>>> theirs\n ]"), "merge-conflict mark"),
+    (edited("apiVersion: ", "apiVersion:\xa0"), "1:12: the line holds a no-break space"),
     (edited("JobFlow\nmeta", "JobFlw\nmeta"), "did you mean JobFlow?"),
     (WAREHOUSE + "  logUri: s3://other\n", "20:3: 'logUri' is given twice"),
     (WAREHOUSE + "  log_uri: s3://other\n", "in two spellings"),
