@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from emr_reconciler.cli.options import Ref, SourceArgument, SubPath, option
+from emr_reconciler.model.problems import UserError
 
 
 def run_local(
@@ -57,7 +58,12 @@ def run_local(
     with ExitStack() as stack:
         with spinner(lambda: run.doing):
             output = stack.enter_context(run.result(inputs))
-        shutil.copyfileobj(stack.enter_context(output.open("rb")), sys.stdout.buffer)
-        sys.stdout.flush()
+        try:
+            with output.open("rb") as result, open(sys.stdout.fileno(), "wb", closefd=False) as out:
+                shutil.copyfileobj(result, out)
+        except BrokenPipeError:  # the reader has seen enough, as `head` does
+            pass
+        except OSError as error:
+            raise UserError(f"cannot write the result ({error.strerror}); send it elsewhere") from None
     for (group, counter), count in sorted(run.counters.items()):
         print(f"counter: {group}: {counter}: {count}", file=sys.stderr)

@@ -20,6 +20,8 @@ from tests.support.world import Result
 EXAMPLES = Path(__file__).parents[2] / "manifests"
 ENDS = {"input": "s3://b/in", "output": "s3://b/out"}
 THIS_PYTHON = ("--python", sys.executable)
+INSTALLED = Path(sys.executable).with_name("emr-reconciler")
+WORD_COUNT = (INSTALLED, "run-local", EXAMPLES, "--name", "word-count", *THIS_PYTHON)
 needs_mrjob = pytest.mark.skipif(not importlib.util.find_spec("mrjob"), reason="needs mrjob, and so Python 3.11")
 
 
@@ -211,10 +213,17 @@ def test_bad_options(run_local, options, cause):
 
 
 def test_the_word_count_example_reads_standard_input():
-    command = [Path(sys.executable).with_name("emr-reconciler"), "run-local", EXAMPLES, "--name", "word-count"]
     text = "The cat; a café.\nthe END".encode()
-    counted = subprocess.check_output([*command, "--input", "-", *THIS_PYTHON], input=text)
+    counted = subprocess.check_output([*WORD_COUNT, "--input", "-"], input=text)
     assert counted.decode() == "café\t1\ncat\t1\nend\t1\nthe\t2\n"
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_is_one_line():
+    with Path("/dev/full").open("wb") as full:
+        ran = subprocess.run([*WORD_COUNT, "--input", __file__], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert ran.returncode == 1
+    assert ran.stderr == "error: cannot write the result (No space left on device); send it elsewhere\n"
 
 
 def real_mrjob(script, *arguments):
