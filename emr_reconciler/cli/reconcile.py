@@ -1,5 +1,7 @@
 """`reconcile`: the daemon, or one pass."""
 
+import re
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -31,6 +33,36 @@ def reconcile(
         float | None, duration("--settle", "How long to look for a request that got no reply. Default: 20m.")
     ] = None,
     quota_scale: options.QuotaScale = 1.0,
+    listen: Annotated[
+        str | None,
+        option(
+            "--listen",
+            "Serve the status page, probes, metrics and webhook. The page has no login. A bare port is on loopback.",
+            metavar="[HOST:]PORT",
+        ),
+    ] = None,
+    webhook_secret: Annotated[
+        str | None,
+        option(
+            "--webhook-secret",
+            "Turns on POST /webhook. Best given as EMR_RECONCILER_WEBHOOK_SECRET, since others can see a command line.",
+            metavar="SECRET",
+        ),
+    ] = None,
+    webhook_secret_file: Annotated[
+        Path | None, option("--webhook-secret-file", "The same, read from a file.", metavar="FILE")
+    ] = None,
+    metrics_file: Annotated[
+        Path | None, option("--metrics-file", "Write Prometheus metrics here after each pass.", metavar="FILE")
+    ] = None,
+    notify: Annotated[
+        list[str] | None,
+        option(
+            "--notify",
+            "Send alerts to this Apprise URL. Repeatable, and best given as EMR_RECONCILER_NOTIFY.",
+            metavar="URL",
+        ),
+    ] = None,
 ) -> None:
     """Create, change and terminate clusters until EMR agrees with the manifests.
 
@@ -39,13 +71,14 @@ def reconcile(
     \b
     Examples:
       emr-reconciler reconcile manifests/ --once --wait
-      emr-reconciler reconcile git@example.com:data/emr.git --path prod --prune
+      emr-reconciler reconcile git@example.com:data/emr.git --path prod --prune --listen 8080
     """
     from contextlib import closing
 
     from emr_reconciler.aws.session import Aws
     from emr_reconciler.cli import running
     from emr_reconciler.cli.logging_setup import configure_logs
+    from emr_reconciler.cli.monitoring import Monitoring, read_secret
     from emr_reconciler.cli.wiring import open_store
     from emr_reconciler.clock import SystemClock
     from emr_reconciler.controller.reconciler import Reconciler
@@ -54,6 +87,14 @@ def reconcile(
     from emr_reconciler.sources.opening import open_source
 
     configure_logs()
+    if listen and (once or wait):
+        raise typer.BadParameter("--listen is for the daemon; with --once or --wait, use --metrics-file")
+    if webhook_secret is not None and webhook_secret_file:
+        raise typer.BadParameter("give either --webhook-secret (or its variable) or --webhook-secret-file")
+    secret = None if once or wait else read_secret(webhook_secret, webhook_secret_file)
+    if secret and not listen:
+        raise typer.BadParameter("a webhook secret is given, but nothing is served; add --listen")
+    monitoring = Monitoring.checked(_address(listen) if listen else None, secret, metrics_file, notify or [])
     settings = Settings(
         owner=owner,
         rebind=rebind,
@@ -75,5 +116,12 @@ def reconcile(
         with closing(open_store(state, owner, aws)) as store:
             reconciler = Reconciler(opened, Ledger(store), aws, settings, SystemClock())
             if once or wait:
-                raise typer.Exit(running.run_once(reconciler, wait, stop))
-            running.run_daemon(reconciler, stop)
+                raise typer.Exit(running.run_once(reconciler, wait, stop, monitoring))
+            running.run_daemon(reconciler, stop, monitoring)
+
+
+def _address(listen: str) -> tuple[str, int]:
+    parts = re.fullmatch(r"(?:(?:\[([0-9a-fA-F:]+)\]|([a-zA-Z0-9.-]*)):)?([0-9]{1,5})", listen)
+    if not parts or int(parts[3]) > 65535:
+        raise typer.BadParameter("write it like 8080, 0.0.0.0:8080 or [::1]:8080", param_hint="'--listen'")
+    return parts[1] or parts[2] or "127.0.0.1", int(parts[3])

@@ -12,6 +12,7 @@ import structlog
 from emr_reconciler.aws.errors import AwsError, NoCredentials
 from emr_reconciler.aws.session import Aws
 from emr_reconciler.cli.exits import Exit
+from emr_reconciler.cli.monitoring import Monitor, Monitoring
 from emr_reconciler.controller.daemon import LONGEST_BACKOFF, Daemon, holder
 from emr_reconciler.controller.reconciler import Reconciler
 from emr_reconciler.ledger.store import Conflict, LockTaken
@@ -53,31 +54,41 @@ def await_aws(aws: Aws, stop: threading.Event) -> bool:
     return False
 
 
-def run_daemon(reconciler: Reconciler, stop: threading.Event) -> None:
+def run_daemon(reconciler: Reconciler, stop: threading.Event, monitoring: Monitoring) -> None:
     from emr_reconciler.sources.watching import watch
 
-    daemon = Daemon(reconciler)
+    daemon, monitor = Daemon(reconciler), Monitor(reconciler, monitoring, lasting=True)
 
     def relay_stop() -> None:
         stop.wait()
         daemon.stop()
 
     threading.Thread(target=relay_stop, daemon=True).start()
-    log.info("started", source=reconciler.desired.source.label, ledger=reconciler.ledger.store.location)
-    with watch(reconciler.desired.source, daemon.wake):
+    with monitor.following(daemon), watch(reconciler.desired.source, daemon.wake):
+        log.info("started", source=reconciler.desired.source.label, ledger=reconciler.ledger.store.location)
         daemon.run()
     log.info("stopped")
 
 
-def run_once(reconciler: Reconciler, wait: bool, stop: threading.Event) -> Exit:
+def run_once(reconciler: Reconciler, wait: bool, stop: threading.Event, monitoring: Monitoring) -> Exit:
+    monitor = Monitor(reconciler, monitoring, lasting=False)
+    try:
+        return _run_passes(reconciler, wait, stop, monitor)
+    finally:
+        monitor.finish()
+
+
+def _run_passes(reconciler: Reconciler, wait: bool, stop: threading.Event, monitor: Monitor) -> Exit:
     from emr_reconciler.cli.progress import showing_progress
 
     try:
-        reconciler.ledger.store.acquire(holder("reconcile --wait" if wait else "reconcile --once"))
         with showing_progress(reconciler, table=wait):
-            reconciler.once(stop)
+            with monitor.watching_pass():
+                reconciler.ledger.store.acquire(holder("reconcile --wait" if wait else "reconcile --once"))
+                reconciler.once(stop)
             while wait and _unsettled(reconciler) and not stop.wait(reconciler.settings.interval):
-                reconciler.once(stop, courtesy=False)
+                with monitor.watching_pass():
+                    reconciler.once(stop, courtesy=False)
     except (LockTaken, Conflict) as taken:
         who = f"the lock is held by {taken}" if isinstance(taken, LockTaken) else "another controller is at work"
         print(f"Nothing more done: {who}.")

@@ -3,7 +3,6 @@
 import os
 import socket
 import threading
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -18,26 +17,49 @@ from emr_reconciler.model.problems import UserError
 log = structlog.get_logger()
 
 LONGEST_BACKOFF = 300
+STUCK_AFTER = 900  # Git alone may take ten minutes over a transfer
 
 
 def holder(role: str) -> str:
     return f"{role} (pid {os.getpid()} on {socket.gethostname()})"
 
 
+def describe_failure(error: Exception) -> str:
+    """The text of an unforeseen error could hold anything, so only its type is shown."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, Conflict):
+        return "another controller wrote to the ledger"
+    return f"internal error ({type(error).__name__})"
+
+
 @dataclass
 class Daemon:
     reconciler: Reconciler
     after_pass: list[Callable[[], None]] = field(default_factory=list)  # also after one that failed
+    before_release: list[Callable[[], None]] = field(default_factory=list)  # of the lock, on the way out
     standby: str | None = None  # who holds the lock instead of us
-    error: str | None = None  # why the last pass failed
+    failure: Exception | None = None  # why the last pass failed
+    ready: bool = False  # it has once read the ledger and led or stood by
     passes: int = 0
     pass_seconds: float = 0  # of the last
-    actions: Counter[str] = field(default_factory=Counter)
     _wake: threading.Event = field(default_factory=threading.Event)
     _stopping: bool = False
     _failures: int = 0
     _next_poll: float = 0
+    _resume_at: float = 0
     _problems: list[str] = field(default_factory=list)
+
+    @property
+    def error(self) -> str | None:
+        failure = self.failure  # read once: other threads ask too
+        return describe_failure(failure) if failure else None
+
+    @property
+    def stuck_for(self) -> float | None:
+        """An outage is not being stuck: the loop goes round, and a restart would mend nothing."""
+        still = self.reconciler.clock.now() - max(self.reconciler.emr.scheduler.heartbeat, self._resume_at)
+        return still if still > STUCK_AFTER else None
 
     def wake(self) -> None:
         self._wake.set()
@@ -51,6 +73,8 @@ class Daemon:
         try:
             while not self._stopping:
                 self.tick()
+            for listener in self.before_release:
+                listener()
         finally:
             self.reconciler.reset()
             self.reconciler.ledger.store.close()
@@ -62,28 +86,36 @@ class Daemon:
         self._wake.clear()
         if self._stopping:
             return
-        reconciler.emr.scheduler.heartbeat = began
+        reconciler.emr.scheduler.heartbeat = self._resume_at = began
         try:
-            self._lead()
-            resume_at = self._pass(woken)
-            self.standby = None
-        except LockTaken as taken:
-            if str(taken) != self.standby:
-                log.info("standing by", lock=str(taken))
-            reconciler.reset()
-            self.standby, resume_at = str(taken), clock.now() + min(reconciler.settings.interval, 15)
+            resume_at = self._lead_or_stand_by(woken)
         except (OtherSource, ForeignLedger) as error:
             if not self.passes:
                 raise
             resume_at = self._back_off(error)
         except Exception as error:
             resume_at = self._back_off(error)
-        self.pass_seconds = clock.now() - began
-        self.actions.update(write.operation for write in reconciler.sender.writes)
-        reconciler.sender.writes.clear()
+        self.pass_seconds, self.ready = clock.now() - began, self.ready or not self.failure
         for listener in self.after_pass:
             listener()
+        reconciler.sender.writes.clear()
+        self._resume_at = resume_at
         clock.sleep(max(0, resume_at - clock.now()), self._wake)
+
+    def _lead_or_stand_by(self, woken: bool) -> float:
+        reconciler = self.reconciler
+        try:
+            self._lead()
+            return self._pass(woken)
+        except LockTaken as taken:
+            if str(taken) != self.standby:
+                log.info("standing by", lock=str(taken))
+            self.standby = str(taken)
+        reconciler.reset()
+        reconciler.ledger.refresh()  # for this replica's page and metrics
+        reconciler.ledger.check_scope(reconciler.aws.account, reconciler.aws.region, reconciler.settings.owner)
+        self._recover()
+        return reconciler.clock.now() + min(reconciler.settings.interval, 15)
 
     def _lead(self) -> None:
         store = self.reconciler.ledger.store
@@ -92,6 +124,7 @@ class Daemon:
             store.close()
             store.acquire(holder("a daemon"))
             self._next_poll = 0
+        self.standby = None
 
     def _pass(self, woken: bool) -> float:
         """Returns when the next one is due. Tasks that are still waiting for quota carry over into it."""
@@ -110,23 +143,18 @@ class Daemon:
         finished = reconciler.emr.scheduler.run(min(self._next_poll, agenda.next_wake(now)), self._wake)
         self.passes += 1
         if finished or reconciler.surveyed_at:
-            if self.error:
-                log.info("recovered")
-            self.error, self._failures = None, 0
+            self._recover()
         return min(self._next_poll, agenda.next_wake(now)) if finished else now
+
+    def _recover(self) -> None:
+        if self.failure:
+            log.info("recovered")
+        self.failure, self._failures = None, 0
 
     def _back_off(self, error: Exception) -> float:
         self.reconciler.reset()
-        self._failures, self._next_poll = self._failures + 1, 0
+        self.failure, self._failures, self._next_poll = error, self._failures + 1, 0
         pause = min(min(self.reconciler.settings.interval, 5) * 2 ** min(self._failures - 1, 16), LONGEST_BACKOFF)
-        if isinstance(error, UserError):
-            self.error = str(error)
-        else:
-            self.error = (
-                "another controller wrote to the ledger"
-                if isinstance(error, Conflict)
-                else f"internal error ({type(error).__name__})"
-            )
         log.error(
             "the pass failed", error=self.error, retry_in=pause, exc_info=not isinstance(error, UserError | Conflict)
         )

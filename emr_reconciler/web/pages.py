@@ -3,10 +3,12 @@
 import copy
 from dataclasses import dataclass
 
-from emr_reconciler.model.causes import Cause, explain
+from emr_reconciler.model.causes import explain
+from emr_reconciler.model.failures import Incident, incident
 from emr_reconciler.model.history import History, Run, history
 from emr_reconciler.model.record import Record
 from emr_reconciler.model.report import Report, audit_warning, report, reports
+from emr_reconciler.web.explanations import Explanation
 from emr_reconciler.web.view import View
 
 TIMELINE_STEPS = 40
@@ -63,7 +65,8 @@ class Timeline:
 class Detail:
     flow: Report
     transient: bool
-    cause: Cause | None
+    failure: Incident | None
+    explanation: Explanation
     timeline: Timeline
     history: History
 
@@ -93,8 +96,13 @@ def named(view: View, name: str) -> Record:
 
 def detail(view: View, record: Record) -> Detail:
     flow, past = report(record), history(record, view.clock.now())
-    cause = explain("\n".join(finding.text for finding in flow.findings if finding.kind in ("failed", "retrying")))
-    return Detail(flow, record.transient, cause, _timeline(past, record.transient), past)
+    failure, explanation = incident(record), Explanation(None)
+    if not failure or not failure.failed or failure.mended:
+        failure = None
+    else:
+        stated = explain(f"{failure.reason}\n{failure.cluster_reason}")
+        explanation = view.explanations.get(record, failure, stated) if view.explanations else Explanation(stated)
+    return Detail(flow, record.transient, failure, explanation, _timeline(past, record.transient), past)
 
 
 def _matches(flow: Report, words: list[str]) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from emr_reconciler.clock import Clock
 from emr_reconciler.ledger.book import Ledger
+from emr_reconciler.web.explanations import Explanations
 from emr_reconciler.web.webhook import Webhook
 
 
@@ -23,3 +24,4 @@ class View:
     vitals: Callable[[], Vitals] = Vitals
     metrics: Callable[[], bytes] | None = None
     webhook: Webhook | None = None
+    explanations: Explanations | None = None  # without it, a cause comes from EMR's own words alone

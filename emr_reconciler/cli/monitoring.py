@@ -1,0 +1,183 @@
+"""Connects passes to alerts, metrics and the page. Each of those is imported only if it was asked for."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import structlog
+
+from emr_reconciler.aws.session import Aws
+from emr_reconciler.controller.daemon import Daemon
+from emr_reconciler.controller.reconciler import Reconciler
+from emr_reconciler.ledger.store import Conflict, LockTaken
+from emr_reconciler.model.problems import UserError
+
+if TYPE_CHECKING:
+    from emr_reconciler.controller.alerts import Alerts
+    from emr_reconciler.controller.couriers import Courier
+    from emr_reconciler.controller.metrics import Metrics
+    from emr_reconciler.model.failures import Incident
+    from emr_reconciler.model.record import Record
+    from emr_reconciler.web.explanations import Explanations
+    from emr_reconciler.web.view import View
+
+log = structlog.get_logger()
+
+MAX_SECRET_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Monitoring:
+    """What the command line asked for."""
+
+    listen: tuple[str, int] | None = None
+    webhook_secret: bytes | None = field(default=None, repr=False)
+    metrics_file: Path | None = None
+    couriers: "Sequence[Courier]" = ()
+
+    @classmethod
+    def checked(
+        cls, listen: tuple[str, int] | None, secret: bytes | None, metrics_file: Path | None, urls: list[str]
+    ) -> "Monitoring":
+        if metrics_file and not metrics_file.parent.is_dir():
+            raise UserError(f"the folder {metrics_file.parent} does not exist; create it, or correct --metrics-file")
+        if not urls:
+            return cls(listen, secret, metrics_file)
+        from emr_reconciler.controller.couriers import Courier
+
+        return cls(listen, secret, metrics_file, [Courier(url, urls.index(url) + 1) for url in dict.fromkeys(urls)])
+
+
+def read_secret(text: str | None, file: Path | None) -> bytes | None:
+    if file:
+        try:
+            with file.open("rb") as stream:
+                secret = stream.read(MAX_SECRET_BYTES + 1)
+        except OSError as error:
+            raise UserError(f"cannot read {file} ({error.strerror}); check --webhook-secret-file") from None
+    elif text is None:
+        return None
+    else:
+        secret = text.encode(errors="surrogateescape")
+    if not secret.strip() or len(secret) > MAX_SECRET_BYTES:
+        raise UserError(f"the webhook secret must be 1 to {MAX_SECRET_BYTES} bytes; `openssl rand -hex 32` makes one")
+    return secret.strip()
+
+
+class Monitor:
+    def __init__(self, reconciler: Reconciler, asked: Monitoring, lasting: bool) -> None:
+        self._reconciler, self._asked = reconciler, asked
+        self._alerts: Alerts | None = None
+        self._metrics: Metrics | None = None
+        self._passed = False
+        self._file_error = ""
+        if asked.couriers:
+            from emr_reconciler.controller import alerts
+
+            self._alerts = alerts.Alerts(reconciler, asked.couriers, lasting)
+        if asked.listen or asked.metrics_file:
+            from emr_reconciler.controller import metrics
+
+            self._metrics = metrics.Metrics(reconciler)
+            if asked.metrics_file:
+                self._metrics.continue_from(asked.metrics_file)
+
+    @contextmanager
+    def watching_pass(self) -> Iterator[None]:
+        """For a pass outside a daemon. One that gives way to another controller does not count."""
+        clock, writes = self._reconciler.clock, self._reconciler.sender.writes
+        began, written = clock.now(), len(writes)
+        try:
+            yield
+        except (LockTaken, Conflict):
+            raise
+        except Exception as error:
+            self._after_pass(clock.now() - began, error, written)
+            raise
+        self._after_pass(clock.now() - began, None, written)
+
+    @contextmanager
+    def following(self, daemon: Daemon) -> Iterator[None]:
+        def after_pass() -> None:
+            self._after_pass(None if daemon.standby and not daemon.failure else daemon.pass_seconds, daemon.failure)
+            self._write_metrics()
+
+        daemon.after_pass.append(after_pass)
+        daemon.before_release.append(self.finish)
+        if not self._asked.listen:
+            yield
+            return
+        from emr_reconciler.web.server import serving
+
+        with serving(self._view(daemon), *self._asked.listen) as url:
+            log.info("listening", url=url, webhook=bool(self._asked.webhook_secret))
+            yield
+
+    def finish(self) -> None:
+        if self._passed:
+            if self._alerts:
+                self._alerts.finish()
+            self._write_metrics()
+
+    def _after_pass(self, seconds: float | None, failure: Exception | None, writes_before: int = 0) -> None:
+        """No `seconds`: it only stood by."""
+        self._passed = True
+        if self._alerts:
+            self._alerts.after_pass(failure)
+        if self._metrics:
+            self._metrics.leading = self._reconciler.ledger.store.holds_lock()
+            if seconds is not None:
+                writes = self._reconciler.sender.writes[writes_before:]
+                self._metrics.count_pass(seconds, bool(failure), (write.operation for write in writes))
+
+    def _write_metrics(self) -> None:
+        """A file that cannot be written is said once, and stops nothing."""
+        if not self._metrics:
+            return
+        self._metrics.undelivered_alerts = self._alerts.undelivered if self._alerts else 0
+        try:
+            if self._asked.metrics_file:
+                self._metrics.write(self._asked.metrics_file)
+            self._file_error = ""
+        except UserError as error:
+            if str(error) != self._file_error:
+                log.error("no metrics were written", error=str(error))
+            self._file_error = str(error)
+
+    def _view(self, daemon: Daemon) -> "View":
+        from emr_reconciler.web.view import View, Vitals
+        from emr_reconciler.web.webhook import Webhook
+
+        reconciler, secret = self._reconciler, self._asked.webhook_secret
+        return View(
+            reconciler.ledger,
+            reconciler.clock,
+            lambda: Vitals(daemon.ready, daemon.stuck_for, daemon.standby, daemon.error),
+            self._metrics.text if self._metrics else None,
+            Webhook(secret, daemon.wake) if secret else None,
+            explanations(reconciler, functools.cache(Aws)),
+        )
+
+
+def explanations(reconciler: Reconciler, connect: Callable[[], Aws]) -> "Explanations":
+    """What `logs` would say. `connect` is used from another thread, so it must not share the loop's session."""
+    from emr_reconciler.controller.diagnosis import Investigator
+    from emr_reconciler.web.explanations import Explanation, Explanations
+
+    def read(record: "Record", failure: "Incident") -> Explanation:
+        head, snapshot = reconciler.ledger.head, reconciler.desired.snapshot
+        assert head
+        found = Investigator(connect, head, record, reconciler.clock).diagnose(failure)
+        if not (found.cause and found.cause.excerpt):
+            return Explanation(found.cause, found.obstacle)
+        # Only the manifest can tell a password that it spells out from any other word in a log.
+        manifest = snapshot.manifests.get(record.id) if snapshot and snapshot.revision == head.revision else None
+        if manifest is None:
+            return Explanation(replace(found.cause, excerpt=()), f"`logs {record.id}` prints the log's own words")
+        excerpt = manifest.redactor.text("\n".join(found.cause.excerpt))
+        return Explanation(replace(found.cause, excerpt=tuple(excerpt.split("\n"))), found.obstacle)
+
+    return Explanations(read, reconciler.clock)
