@@ -1,10 +1,11 @@
 """Undoes EMR's renaming: a cluster as it is described, back in the shape of the request that made it.
 
-What EMR filled in is still there, and what it never returns is missing.
+What EMR never returns is missing. What it filled in is still there, except in `as_requested`.
 """
 
 import re
 from collections import Counter
+from copy import deepcopy
 
 from emr_reconciler.model.base import Json
 from emr_reconciler.model.live import POLICIES
@@ -12,6 +13,8 @@ from emr_reconciler.model.marks import TAG_PREFIX
 from emr_reconciler.model.observed import Item, Observed
 from emr_reconciler.model.placeholders import PLACEHOLDER
 from emr_reconciler.model.redaction import MASK
+from emr_reconciler.model.release import Release
+from emr_reconciler.model.sizing import vcpus
 
 NEVER_ECHOED = (
     "additionalInfo",
@@ -23,6 +26,24 @@ NEVER_ECHOED = (
     "newSupportedProducts",
     "supportedProducts",
 )
+MANAGED_SECURITY_GROUPS = (
+    "EmrManagedMasterSecurityGroup",
+    "EmrManagedSlaveSecurityGroup",
+    "ServiceAccessSecurityGroup",
+)
+
+_FILLED_IN: Json = {
+    "StepConcurrencyLevel": 1,
+    "ExtendedSupport": False,
+    "SessionEnabled": False,
+    "TerminationProtected": False,
+    "Market": "ON_DEMAND",
+    "WeightedCapacity": 1,
+    "BidPriceAsPercentageOfOnDemandPrice": 100,
+}
+_HAS_INSTANCE_STORE = re.compile(r"[a-z]+[1-3]\.|[dhi]\d|[a-z]+\d[a-z]*d[a-z]*\.")
+_TARGETS = ("TargetOnDemandCapacity", "TargetSpotCapacity")
+_THIS_CLUSTER = "JobFlowId"
 
 
 def _pick(source: Json, *same: str, **renamed: str) -> Json:
@@ -58,11 +79,74 @@ def request_of(seen: Observed) -> Json:
     return request | {policy.field: seen.policies[policy.part] for policy in POLICIES if seen.policies.get(policy.part)}
 
 
+def as_requested(seen: Observed) -> Json:
+    """`request_of`, less what EMR fills in. A value that was requested and equals EMR's own goes too."""
+    assert seen.cluster
+    request = _without_defaults(deepcopy(request_of(seen)), "OSReleaseLabel")
+    if uri := request.get("LogUri"):
+        request["LogUri"] = re.sub(r"^s3n://", "s3://", uri)
+    applications = [_pick(each, "Name", "Args", "AdditionalInfo") for each in request.pop("Applications", ())]
+    if "ReleaseLabel" in request:
+        request["Applications"] = applications
+    else:  # an AMI version lists its products here, beside what it installs by itself
+        products = (each for each in applications if each["Name"].lower() not in ("hadoop", "hive", "pig", "hbase"))
+        request["NewSupportedProducts"] = [_pick(each, "Name", "Args") for each in products]
+    instances = request["Instances"] = _without_defaults(request["Instances"], *MANAGED_SECURITY_GROUPS)
+    version = (Release.parse(request.get("ReleaseLabel")) or Release(())).version
+    hourly = (5, 1) <= version < (5, 10)
+    if request.get("ScaleDownBehavior") == f"TERMINATE_AT_{'INSTANCE_HOUR' if hourly else 'TASK_COMPLETION'}":
+        del request["ScaleDownBehavior"]
+    if instances.get("UnhealthyNodeReplacement") == (version >= (7, 1)):
+        del instances["UnhealthyNodeReplacement"]
+    if len(instances.get("Ec2SubnetIds", ())) == 1:
+        [instances["Ec2SubnetId"]] = instances.pop("Ec2SubnetIds")
+    zones = instances.pop("Placement", {}).get("AvailabilityZones")
+    if zones and not instances.keys() & {"Ec2SubnetId", "Ec2SubnetIds"}:
+        instances["Placement"] = {"AvailabilityZones": zones} if zones[1:] else {"AvailabilityZone": zones[0]}
+    if seen.has_fleets:
+        instances["InstanceFleets"] = [_requested_fleet(fleet) for fleet in instances["InstanceFleets"]]
+    else:
+        instances["InstanceGroups"] = [_requested_machines(group) for group in instances["InstanceGroups"]]
+    return request
+
+
+def _without_defaults(fields: Json, *unwanted: str) -> Json:
+    return {key: value for key, value in fields.items() if key not in unwanted and value != _FILLED_IN.get(key)}
+
+
+def _requested_fleet(fleet: Json) -> Json:
+    unused = [target for target in _TARGETS if not fleet.get(target)]
+    types = [_requested_machines(config) for config in fleet["InstanceTypeConfigs"]]
+    return _without_defaults(fleet, *unused[:1]) | {"InstanceTypeConfigs": types}
+
+
+def _requested_machines(config: Json) -> Json:
+    """A group, or one of a fleet's types."""
+    ebs = config.get("EbsConfiguration", {})
+    if ebs.get("EbsBlockDeviceConfigs") == _default_volumes(config["InstanceType"]):
+        del ebs["EbsBlockDeviceConfigs"]
+    for rule in config.get("AutoScalingPolicy", {}).get("Rules", ()):
+        alarm = rule["Trigger"]["CloudWatchAlarmDefinition"]
+        alarm["Dimensions"] = [each for each in alarm.get("Dimensions", ()) if each.get("Key") != _THIS_CLUSTER]
+    role = config.get("InstanceRole")
+    named_by_emr = role in ("MASTER", "CORE") and config.get("Name", "").upper() == role
+    unwanted = {"Name": named_by_emr, "EbsConfiguration": not ebs}
+    return _without_defaults(config, *(key for key, goes in unwanted.items() if goes))
+
+
+def _default_volumes(instance_type: str) -> list[Json]:
+    """What EMR attaches to a type that has no disks of its own: 16 GiB for each vCPU."""
+    if _HAS_INSTANCE_STORE.match(instance_type):
+        return []
+    gigabytes = 16 * max(vcpus(instance_type), 2)
+    count = min(gigabytes // 32, 4)
+    return [{"VolumeSpecification": {"SizeInGB": gigabytes // count, "VolumeType": "gp2"}, "VolumesPerInstance": count}]
+
+
 def _network(network: Json) -> Json:
     fields = _pick(
         network,
-        *("Ec2KeyName", "EmrManagedMasterSecurityGroup", "EmrManagedSlaveSecurityGroup"),
-        *("ServiceAccessSecurityGroup", "AdditionalMasterSecurityGroups", "AdditionalSlaveSecurityGroups"),
+        *("Ec2KeyName", *MANAGED_SECURITY_GROUPS, "AdditionalMasterSecurityGroups", "AdditionalSlaveSecurityGroups"),
     )
     fields |= _pick(network, Ec2SubnetIds="RequestedEc2SubnetIds") or _pick(network, "Ec2SubnetId")
     zones = _pick(network, AvailabilityZones="RequestedEc2AvailabilityZones")
@@ -87,9 +171,11 @@ def group_of(group: Item) -> Json:
 def fleet_of(fleet: Item) -> Json:
     config = _pick(
         fleet.raw,
-        *("Name", "InstanceFleetType", "TargetOnDemandCapacity", "TargetSpotCapacity"),
+        *("Name", "InstanceFleetType", *_TARGETS),
         *("LaunchSpecifications", "ResizeSpecifications", "Context"),
     )
+    if not config.keys() & set(_TARGETS):  # some replies show only what the fleet has
+        config |= _pick(fleet.raw, **{target: target.replace("Target", "Provisioned") for target in _TARGETS})
     kept = ("InstanceType", "WeightedCapacity", "BidPrice", "BidPriceAsPercentageOfOnDemandPrice", "Priority")
     config["InstanceTypeConfigs"] = [
         _pick(each, *kept, "CustomAmiId", "Configurations") | _ebs(each)

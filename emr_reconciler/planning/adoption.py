@@ -8,7 +8,7 @@ from emr_reconciler.model.base import digest
 from emr_reconciler.model.fixed import leaves
 from emr_reconciler.model.manifest import Step
 from emr_reconciler.model.marks import Ownership, unique_step_names
-from emr_reconciler.model.observed import ACTIVE_STATES, Item, Observed, Part
+from emr_reconciler.model.observed import ACTIVE_STATES, ACTIVE_STEP_STATES, Item, Observed, Part
 from emr_reconciler.model.record import JOB, Baseline, Change, Launch, StepRun
 from emr_reconciler.planning import baseline, learning, step_history, triggers
 from emr_reconciler.planning.draft import Draft
@@ -43,7 +43,8 @@ def pending(draft: Draft) -> bool:
     if learning.bears_our_tags(draft, seen.cluster):
         take_over(draft, seen, launched)
         return False
-    if changes := baseline.fixed_changes(draft.manifest, replace(record, baseline=launched)):
+    changes = baseline.fixed_changes(draft.manifest, replace(record, baseline=launched))
+    if changes := changes + baseline.undeclared(draft.manifest, seen):
         draft.held_changes += changes
         advice = f"`import {wanted}` prints a manifest that agrees"
         draft.report("blocked", f"cannot adopt {wanted}: it differs in {baseline.field_list(changes)}; {advice}")
@@ -68,6 +69,7 @@ def take_over(draft: Draft, seen: Observed, launched: Baseline) -> None:
     record, manifest, described = draft.record, draft.manifest, seen.cluster
     assert described
     triggers.advance(draft)
+    known = bool(record.cluster and record.cluster.id == described.id)
     if not record.open_cluster:
         holder = Ownership.read(described.tags)
         token = holder.token if holder and holder.token else digest(described.id)
@@ -81,7 +83,8 @@ def take_over(draft: Draft, seen: Observed, launched: Baseline) -> None:
     record.adopted, record.checked_at = described.id, draft.now
     record.baseline.fixed = record.baseline.fixed or launched.fixed
     record.baseline.settled_step = None
-    step_history.absorb(draft)
+    if known:  # otherwise its markers are another job flow's, and say nothing of this one's runIds or edits
+        step_history.absorb(draft)
     _claim_steps(draft, seen.steps)
     step_history.absorb(draft)
     if draft.cluster.run_key:
@@ -93,27 +96,28 @@ def _claim_steps(draft: Draft, listed: list[Item]) -> None:
     """By name as `import` gives it, or else by what the step does."""
     record = draft.record
     claimed = {run.step_id for run in record.steps}
-    free = {
-        name: item
-        for name, item in zip(unique_step_names([item.name for item in listed]), listed, strict=True)
-        if item.id not in claimed
-    }
+    named = dict(zip(unique_step_names([item.name for item in listed]), listed, strict=True))
     declared = {step.name for step in draft.manifest.steps}
+    spare = {name: item for name, item in named.items() if item.id not in claimed and name not in declared}
+    logged = len(record.events)
     for step in draft.manifest.steps:
         trigger = record.trigger(step.declared.name)
         if not trigger.armed or record.step_run(step.name, trigger.key):
             continue
-        alike = (name for name, item in free.items() if name not in declared and _does_the_same(step, item))
-        if item := free.pop(step.name if step.name in free else next(alike, ""), None):
+        alike = (name for name, item in spare.items() if does_the_same(step, item))
+        item = named.get(step.name) or spare.pop(next(alike, ""), None)
+        # A run that the record has under another runId or slot is not this one.
+        if item and not (item.id in claimed and (trigger.run_id or trigger.slot or item.state in ACTIVE_STEP_STATES)):
             run = StepRun(step.name, trigger.key, step.digest, "PENDING", item.time("Creation") or draft.now)
             run.step_id, run.launch, run.setup = item.id, draft.cluster.token, step.setup
             step_history.update(draft, run, item)
             if not run.open and run.state != "COMPLETED":
                 run.verdict = "skip"  # a failure from before our time is history, not a call for help
             record.put_step(run)
+    del record.events[logged:]
 
 
-def _does_the_same(step: Step, item: Item) -> bool:
+def does_the_same(step: Step, item: Item) -> bool:
     if not isinstance(step.work, dict):
         return False
     declared, echoed = dict(leaves("", step.work)), dict(leaves("", echo.jar_step_of(item)))

@@ -81,3 +81,17 @@ def as_echoed(draft: Draft, seen: Observed) -> dict[str, str]:
             # A value of EMR's may be a secret that the manifest only refers to.
             result[path] = fixed.concealed(path, echoed[path]) if "${{ secrets." in text else masked[path]
     return result
+
+
+def undeclared(manifest: Manifest, seen: Observed) -> list[Change]:
+    """What a cluster was launched with and a manifest leaves out, which its next launch would lack."""
+    request = echo.as_requested(seen)
+    echoed = fixed.sealed(fixed.flatten(request), manifest.redactor.knowing(request))
+    declared_tasks = _tasks(manifest.fixed)
+    return [
+        Change(path, fixed.shown(text), None)
+        for path, text in echoed.items()
+        if path not in manifest.fixed
+        and not ((task := _TASK.match(path)) and task[0] not in declared_tasks)
+        and not (path.startswith(echo.NEVER_ECHOED) or _OPTIONAL_NAME.fullmatch(path) or manifest.ignores(path))
+    ]
