@@ -1,4 +1,5 @@
 import os
+from unittest import mock
 
 import pytest
 
@@ -6,26 +7,12 @@ pytest.register_assert_rewrite("tests.support")
 
 
 @pytest.fixture(autouse=True)
-def no_real_aws(monkeypatch, tmp_path_factory):
-    """No test can reach AWS, or the developer's credentials, Git settings or ledger."""
-    home = tmp_path_factory.mktemp("home")
-    for name in list(os.environ):
-        if name.startswith(("AWS_", "EMR_RECONCILER_", "XDG_", "GIT_")):
-            monkeypatch.delenv(name)
-    for name, value in {
-        "HOME": str(home),
-        "AWS_ACCESS_KEY_ID": "testing",
-        "AWS_SECRET_ACCESS_KEY": "testing",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_ENDPOINT_URL": "unset: a test must start its own endpoint",
-        "GIT_CONFIG_NOSYSTEM": "1",
-        "GIT_AUTHOR_NAME": "test",
-        "GIT_AUTHOR_EMAIL": "test@example.com",
-        "GIT_COMMITTER_NAME": "test",
-        "GIT_COMMITTER_EMAIL": "test@example.com",
-    }.items():
-        monkeypatch.setenv(name, value)
+def no_real_aws(tmp_path_factory, monkeypatch):
+    from tests.support.sandbox import sandbox_environment
+
+    with mock.patch.dict(os.environ, sandbox_environment(tmp_path_factory.mktemp("home")), clear=True):
+        yield
+        monkeypatch.undo()  # first, or it would put the sandbox's values back afterwards
 
 
 @pytest.fixture(scope="session")

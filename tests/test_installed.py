@@ -3,10 +3,12 @@
 import json
 import signal
 from contextlib import ExitStack
+from subprocess import CalledProcessError
 
 import pytest
 
 from emr_reconciler.simulator import Simulator, Timings
+from tests.smoke import smoke
 from tests.support.git import Repo
 from tests.support.manifests import as_text, cluster, job, step
 from tests.support.processes import eventually, run, started
@@ -150,3 +152,12 @@ def test_the_watch_survives_renames_an_empty_file_and_a_swapped_volume(sim, tmp_
         save(volume, cluster(tags={"edit": "2"}))
         applied(2)
     assert [sim.count(call) for call in ("RunJobFlow", "AddTags", "TerminateJobFlows")] == [2, 2, 0]
+
+
+def test_the_smoke_test_passes_and_cleans_up_after_a_failure(sim):
+    quick = ("--interval", "0.1s", "--quota-scale", "100")
+    smoke("subnet-0123abcd", *quick)
+    sim.fail_steps("second")
+    with pytest.raises(CalledProcessError):
+        smoke("subnet-0123abcd", *quick)
+    assert [each.state[:8] for each in sim.clusters.values()] == ["TERMINAT"] * 2

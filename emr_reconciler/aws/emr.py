@@ -43,7 +43,7 @@ class Emr:
             self._failures_in_a_row += not isinstance(error, Refusal)
             raise
         self._failures_in_a_row = 0
-        self.pacer.succeeded(operation)
+        self.pacer.succeeded(operation, self._clock.now())
         del reply["ResponseMetadata"]
         return dict(_with_plain_times(reply))
 

@@ -46,7 +46,11 @@ class Pacer:
         for bucket in self._charged(operation, background):
             bucket.tokens -= 1
 
-    def succeeded(self, operation: str) -> None:
+    def succeeded(self, operation: str, now: float) -> None:
+        # A full bucket gains nothing, so EMR's began to refill only when the call arrived, which may be just now.
+        for bucket in self._charged(operation, False):
+            bucket.delay(now)
+            bucket.tokens = min(bucket.tokens, bucket.burst - 1)
         bucket = self._bucket(operation, False)
         bucket.share = min(1.0, bucket.share + 0.005)
 

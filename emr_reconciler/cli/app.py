@@ -6,7 +6,19 @@ from typing import Annotated
 import typer
 
 from emr_reconciler import __version__
-from emr_reconciler.cli import offline, plan, reconcile, records, simulation
+from emr_reconciler.cli import (
+    demo,
+    describe,
+    history,
+    importing,
+    logs,
+    offline,
+    plan,
+    reconcile,
+    records,
+    run_local,
+    simulation,
+)
 from emr_reconciler.cli.exits import Exit
 from emr_reconciler.model.problems import UserError
 
@@ -19,11 +31,17 @@ for command in (
     offline.render,
     offline.schema,
     records.status,
+    history.history,
+    logs.logs,
+    describe.describe,
+    importing.import_,
     records.resolve,
     records.approve,
+    run_local.run_local,
+    demo.demo,
     simulation.simulator,
 ):
-    app.command()(command)
+    app.command(command.__name__.strip("_").replace("_", "-"))(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 
 from emr_reconciler.model.actions import Action, Plan
 from emr_reconciler.model.base import digest
@@ -32,9 +33,13 @@ def plan(manifest: Manifest | None, record: Record, observed: Mapping[str, Obser
 
 def inputs_digest(manifest: Manifest | None, guard: Guard) -> str:
     """While this and the cluster stay the same, so does the plan."""
-    return (
-        digest(manifest.digest, guard.may_end, guard.approval, guard.renamed_from) if manifest else digest(repr(guard))
-    )
+    return f"{manifest.digest if manifest else ''}.{_guard_digest(guard, manifest is not None)}"
+
+
+@lru_cache(maxsize=256)
+def _guard_digest(guard: Guard, declared: bool) -> str:
+    """A broken file elsewhere, or --prune, is no cause to look at a job flow that has its manifest."""
+    return digest(guard.may_end, guard.approval, guard.renamed_from, length=8) if declared else digest(repr(guard))
 
 
 def _decide(draft: Draft) -> None:

@@ -6,6 +6,7 @@ import pytest
 
 from emr_reconciler.controller.daemon import Daemon
 from tests.support.manifests import cluster, fleet, fleets, step
+from tests.support.rival import use_half_the_quota
 
 IDLE = {"autoTerminationPolicy": {"idleTimeout": 604_800}}
 
@@ -65,22 +66,7 @@ def test_launches_keep_to_the_quota_and_do_not_hold_up_an_edit(world):
 
 
 def test_it_converges_beside_a_rival_and_a_throttled_read_never_means_gone(world):
-    sleep, owed = world.clock.sleep, [0.0]
-
-    def sleep_beside_a_rival(seconds, wake=None):
-        sleep(seconds)
-        owed[0] += seconds / 4
-        while owed[0] >= 1:
-            owed[0] -= 1
-            for operation in (
-                "RunJobFlow",
-                "AddJobFlowSteps",
-                "ListSteps",
-                *["DescribeCluster", "ListInstanceGroups"] * 2,
-            ):
-                world.sim.spend(operation)
-
-    world.clock.sleep, world.sim.quotas = sleep_beside_a_rival, True
+    use_half_the_quota(world)
     world.write(*(cluster(f"c{number}", steps=[step("a")]) for number in range(200)))
     assert world.settle(passes=2).code == 0
     assert (len(world.clusters), len(world.sent("AddJobFlowSteps"))) == (200, 200)

@@ -74,11 +74,10 @@ def test_bad_requests_are_refused_on_one_connection(url):
 
 
 @pytest.mark.skipif(not shutil.which("aws"), reason="needs the AWS CLI")
-def test_the_aws_cli(clock, url, monkeypatch):
+def test_the_aws_cli(clock, url):
     def aws(command):
-        return json.loads(subprocess.check_output(["aws", "emr", *command.split()]))
+        return json.loads(subprocess.check_output(["aws", "--endpoint-url", url, "emr", *command.split()]))
 
-    monkeypatch.setenv("AWS_ENDPOINT_URL", url)
     cluster_id = aws(
         "create-cluster --release-label emr-7.13.0 --use-default-roles --applications Name=Spark"
         " --instance-type m5.xlarge --instance-count 3"
