@@ -19,6 +19,7 @@ from emr_reconciler.ledger.book import ForeignLedger
 from emr_reconciler.ledger.store import Conflict, StoreError
 from emr_reconciler.model.base import digest
 from emr_reconciler.model.causes import explain
+from emr_reconciler.model.history import launches
 from emr_reconciler.model.record import NEEDS_A_PERSON, Finding, Record
 from emr_reconciler.model.report import report
 
@@ -155,10 +156,11 @@ def _trouble(record: Record, finding: Finding) -> Trouble:
     text = f"{finding.kind}: {finding.text}"
     if finding.kind == "error":
         return Trouble("error", text, PATIENCE)
-    attempt = None
+    attempt: list[str | None] = []
     if finding.kind == "failed" and not finding.retry:  # a new run that fails in the same words is still news
-        runs = [run.token for run in record.steps if run.state == "FAILED" and f"step {run.name!r}" in finding.text]
-        attempt = runs[-1] if runs else record.cluster and record.cluster.token
+        named = (run for run in record.steps if f"step {run.name!r}" in finding.text)
+        steps = [run.token for run in named if run.state in ("FAILED", "CANCELLED")]
+        attempt = (steps or [launch.token for launch in launches(record) if launch.outcome == "failed"])[-1:]
         if cause := explain(finding.text):
             text = f"{finding.kind}: {cause.title}: {finding.text}"
     return Trouble(f"{finding.kind}:{digest(_INSTANT.sub('', finding.text), attempt)}", text)

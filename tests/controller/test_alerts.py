@@ -50,6 +50,13 @@ def test_an_attempt_that_fails_again_is_news(world, receiver, manifest):
     assert receiver.titles == ["a needs attention"] * 2
 
 
+def test_each_failed_slot_is_one_alert(world, receiver):
+    world.sim.fail_steps("work")
+    world.write(job(lifecycle={"schedule": "10,40 * * * *"}))
+    world.settle(passes=7, every=600)
+    assert (len(world.clusters), receiver.titles) == (2, ["nightly needs attention"] * 2)
+
+
 def test_a_refusal_that_is_retried_is_one_alert(world, receiver):
     world.apply(cluster())
     world.sim.inject("SetTerminationProtection", "invalid", times=None)
