@@ -19,7 +19,6 @@ from emr_reconciler.ledger.book import ForeignLedger
 from emr_reconciler.ledger.store import Conflict, StoreError
 from emr_reconciler.model.base import digest
 from emr_reconciler.model.causes import explain
-from emr_reconciler.model.history import launches
 from emr_reconciler.model.record import NEEDS_A_PERSON, Finding, Record
 from emr_reconciler.model.report import report
 
@@ -144,7 +143,7 @@ class Alerts:
 
 def _observe_job_flow(memory: Memory, record: Record, now: float) -> None:
     flow, subject = report(record), f"jobflows/{record.id}"
-    troubles = [_trouble(record, finding) for finding in flow.findings if finding.kind in ("error", *NEEDS_A_PERSON)]
+    troubles = [_trouble(finding) for finding in flow.findings if finding.kind in ("error", *NEEDS_A_PERSON)]
     # Neither a new attempt nor a manifest that cannot be read is a recovery.
     retrying = flow.under_way and any(key.startswith("failed:") for key in memory.announced.get(subject, ()))
     state = "removed" if flow.sync == "removed" else f"{flow.health}, {flow.sync}"
@@ -152,15 +151,9 @@ def _observe_job_flow(memory: Memory, record: Record, now: float) -> None:
     memory.observe(subject, flow.name, troubles, all_clear, now)
 
 
-def _trouble(record: Record, finding: Finding) -> Trouble:
-    text = f"{finding.kind}: {finding.text}"
+def _trouble(finding: Finding) -> Trouble:
     if finding.kind == "error":
-        return Trouble("error", text, PATIENCE)
-    attempt: list[str | None] = []
-    if finding.kind == "failed" and not finding.retry:  # a new run that fails in the same words is still news
-        named = (run for run in record.steps if f"step {run.name!r}" in finding.text)
-        steps = [run.token for run in named if run.state in ("FAILED", "CANCELLED")]
-        attempt = (steps or [launch.token for launch in launches(record) if launch.outcome == "failed"])[-1:]
-        if cause := explain(finding.text):
-            text = f"{finding.kind}: {cause.title}: {finding.text}"
-    return Trouble(f"{finding.kind}:{digest(_INSTANT.sub('', finding.text), attempt)}", text)
+        return Trouble("error", f"error: {finding.text}", PATIENCE)
+    cause = explain(finding.text) if finding.kind == "failed" else None
+    text = ": ".join(filter(None, [finding.kind, cause and cause.title, finding.text]))
+    return Trouble(f"{finding.kind}:{finding.about or digest(_INSTANT.sub('', finding.text))}", text)

@@ -182,6 +182,6 @@ def _edited_steps(manifest: Manifest, record: Record, seen: Observed) -> list[Ch
         step, item = declared.get(run.name), listed.get(run.step_id or "")
         if not (step and item) or Marker.read(item.name) or MASK in str(item.raw["Config"]):
             continue
-        if not adoption._does_the_same(step, item):
+        if not adoption.does_the_same(step, item):
             changes.append(Change(f"steps[{step.name}]", "as it was sent", "another jar or other arguments"))
     return changes

@@ -29,7 +29,8 @@ class Action:
     changes: tuple[Change, ...] = ()
     steps: tuple[DueStep, ...] = ()
     attempt: int = 1  # of a transient job
-    timed_out: tuple[str, ...] = ()  # among the steps to cancel
+    awaited_by: str | None = None  # the first step that needs a long-running cluster to be launched
+    timed_out: dict[str, float] = field(default_factory=dict)  # among the steps to cancel, with their timeouts
     alters: Part | None = Part.CLUSTER  # to be read again afterwards
     echo_lag: float = 0  # how long EMR may go on showing the old value
     once: bool = False  # if EMR accepts it and it does not take effect, it has failed

@@ -1,11 +1,13 @@
 """A valid job flow, and what follows from it: its steps, its request and its digests."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from emr_reconciler.model import bootstrap, fixed
 from emr_reconciler.model.base import Json, camel, digest, fold
+from emr_reconciler.model.marks import stage_names
 from emr_reconciler.model.placeholders import SECRET, find
 from emr_reconciler.model.redaction import Redactor
 from emr_reconciler.model.release import Release
@@ -38,6 +40,10 @@ class Step:
     @property
     def per_cluster(self) -> bool:
         return self.setup or self.declared.run == "perCluster"
+
+    def outlasts(self, limit: float | None) -> bool:
+        """Whether its timeout has been raised since an attempt was stopped after `limit` seconds."""
+        return limit is not None and (self.declared.timeout or math.inf) > limit
 
     def to_api(self) -> Json:
         step = {"Name": self.name, "ActionOnFailure": self.action_on_failure, "HadoopJarStep": self.work}
@@ -139,8 +145,7 @@ class Manifest:
             yield Step(declared.name, declared, body, action)
             return
         stages = body.jar_steps(Platform(bool(self.spec.ami_version), self.spec.instances))
-        count = len(stages)
-        names = [f"{declared.name} ({n + 1}/{count})" for n in range(count)] if count > 1 else [declared.name]
+        names = stage_names(declared.name, len(stages))
         for stage, work in enumerate(stages):
             feeds = names[-1] if names[stage] != names[-1] else None
             # A later stage must never read what a failed one left behind.

@@ -14,6 +14,7 @@ MARKER_LENGTH = len(" [er1.12345678.12345678.12345678]")
 Mode: TypeAlias = Literal["cluster", "job", "fed"]
 
 _TOKEN = re.compile(r"v1:(\w+):(cluster|job|fed):(\w*):(\w+)")
+_STAGE = re.compile(r"(.*) \((\d+)/(\d+)\)", re.DOTALL)
 _MARKER = re.compile(r"(.*) \[er1\.(\w{8})\.(\w{8})\.(\w{8})\]", re.DOTALL)
 
 
@@ -58,15 +59,24 @@ class Marker:
         return cls(*match.groups()) if match else None
 
 
+def stage_names(name: str, count: int) -> list[str]:
+    return [f"{name} ({number + 1}/{count})" for number in range(count)] if count > 1 else [name]
+
+
+def chain_of(stage_name: str) -> tuple[str, bool]:
+    """The declared step's name, and whether this is its last stage."""
+    match = _STAGE.fullmatch(stage_name)
+    return (match[1], match[2] == match[3]) if match else (stage_name, True)
+
+
 def unique_step_names(step_names: list[str]) -> list[str]:
     """Manifest names for a cluster's steps, oldest first. Import and adoption must agree on them."""
-    names: dict[str, None] = {}
+    last_number: dict[str, int] = {}
     for step_name in step_names:
         marker = Marker.read(step_name)
-        base = (marker.name if marker else step_name)[: 256 - MARKER_LENGTH - 7].strip() or "step"
-        name, number = base, 1
-        while name in names:
-            number += 1
-            name = f"{base} ({number})"
-        names[name] = None
-    return list(names)
+        name = base = (marker.name if marker else step_name)[: 256 - MARKER_LENGTH - 7].strip() or "step"
+        while name in last_number:
+            last_number[base] += 1
+            name = f"{base} ({last_number[base]})"
+        last_number[name] = 1
+    return list(last_number)

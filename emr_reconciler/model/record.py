@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 from pydantic import TypeAdapter
 
 from emr_reconciler.model.base import digest
-from emr_reconciler.model.marks import Mode
+from emr_reconciler.model.marks import Mode, chain_of
 from emr_reconciler.model.observed import ACTIVE_STATES, ACTIVE_STEP_STATES
 
 FORMAT = 1
@@ -33,6 +33,7 @@ class Finding:
     kind: Kind
     text: str
     retry: str | None = None  # set if `resolve --retry` applies: the write's fingerprint, or any word
+    about: str | None = None  # the attempt that went wrong, if it is one: the same words can be about another
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,13 +90,23 @@ class StepRun:
     ended_at: float | None = None
     reason: str = ""
     log_uri: str | None = None
-    cancelled_for: Literal["withdrawal", "timeout"] | None = None
+    withdrawn: bool = False  # we asked to cancel it while it was pending
+    timed_out_after: float | None = None
+    edited_to: str | None = None  # the digest last declared, if that is not the one that ran
     verdict: Verdict | None = None
     left_at: float | None = None  # when it left the manifest
 
     @property
     def open(self) -> bool:
         return self.state == "SENDING" or self.state in ACTIVE_STEP_STATES
+
+    @property
+    def went_wrong(self) -> bool:
+        return self.state in ("FAILED", "CANCELLED", "UNKNOWN")
+
+    @property
+    def identity(self) -> str:
+        return digest(self.name, self.token, self.sent_at)
 
 
 @dataclass(slots=True)
@@ -109,6 +120,11 @@ class JobRun:
     partly_done: bool = False
     slot: float | None = None
     verdict: Verdict | None = None
+    identity: str | None = None  # its cluster's token
+
+    @property
+    def went_wrong(self) -> bool:
+        return self.outcome != "succeeded"
 
 
 @dataclass(slots=True)
@@ -151,6 +167,7 @@ class Baseline:
     tag_keys: list[str] = field(default_factory=list)
     step_names: list[str] | None = None  # what a transient job must complete
     resized: dict[str, tuple[int, int]] = field(default_factory=dict)  # group: declared count, step's count
+    launched_for: str | None = None  # the step that was waiting for a long-running cluster
     settled_step: str | None = None  # it and all before it have ended, so ListSteps can stop here
     unread: bool = False  # it may hold steps that we have no record of
     protected: bool = False  # as last declared
@@ -254,6 +271,9 @@ class Record:
     def trigger(self, scope: str) -> Trigger:
         return self.triggers.get(scope) or Trigger()
 
+    def trigger_of(self, run: StepRun) -> Trigger:
+        return self.triggers.get(run.name) or self.trigger(chain_of(run.name)[0])
+
     def step_run(self, name: str, key: str) -> StepRun | None:
         return next((run for run in self.steps if run.name == name and run.key == key), None)
 
@@ -289,7 +309,7 @@ class Head:
     lost: bool = False  # being rebuilt
     audit_interval: float = 0
     problems: list[str] = field(default_factory=list)  # of the source, or of the pass as a whole
-    alerted: dict[str, str] = field(default_factory=dict)  # the state last announced, by job flow
+    alerted: dict[str, str] = field(default_factory=dict)  # what was announced, and what is yet to be delivered
 
 
 RECORD = TypeAdapter(Record)

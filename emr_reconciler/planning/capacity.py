@@ -9,7 +9,7 @@ from emr_reconciler.model.fixed import FLEETS, GROUPS
 from emr_reconciler.model.instances import InstanceGroup
 from emr_reconciler.model.observed import READY_STATES, SUSPENDED_STATES, Item, Part
 from emr_reconciler.model.record import Change
-from emr_reconciler.model.step_types import Resize
+from emr_reconciler.planning import resizing
 from emr_reconciler.planning.comparing import ECHO_LAG, compare
 from emr_reconciler.planning.draft import Draft
 from emr_reconciler.planning.matching import launched_task_keys, match_groups
@@ -111,20 +111,14 @@ def _groups(draft: Draft) -> None:
 def _count(draft: Draft, path: str, group: InstanceGroup, item: Item) -> None:
     again = _retry_if_suspended(draft, path, item)
     requested = item.raw["RequestedInstanceCount"]
+    resizing.claim_count(draft, group, requested)
     _, wanted = draft.record.baseline.resized.get(group.key, (None, group.instance_count))
     scales_itself = group.auto_scaling_policy not in (None, "off") or "AutoScalingPolicy" in echo.group_of(item)
     left_alone = group.key == "master" or scales_itself or draft.manifest.ignores(f"{path}.instanceCount")
-    if wanted != requested and not (left_alone or _resize_is_held(draft, group.key) or _managed_scaling_is_on(draft)):
+    if wanted != requested and not (left_alone or _managed_scaling_is_on(draft)):
         _resize_group(draft, path, item, wanted, f"{path} has {requested} instances and should have {wanted}")
     elif again:
         _resize_group(draft, path, item, requested, f"{path} is suspended, and is to try again")
-
-
-def _resize_is_held(draft: Draft, key: str) -> bool:
-    """After a lost ledger, a resize step may be what set this count."""
-    held = {run.name for run in draft.record.steps if run.state == "UNKNOWN" and not run.verdict}
-    resizes = (step.work for step in draft.manifest.steps if step.name in held)
-    return any(isinstance(work, Resize) and draft.manifest.resized_group(work) == key for work in resizes)
 
 
 def _resize_group(draft: Draft, path: str, item: Item, count: int, reason: str) -> None:

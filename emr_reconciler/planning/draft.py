@@ -10,6 +10,8 @@ from emr_reconciler.model.observed import Observed, Part
 from emr_reconciler.model.record import Change, Finding, Kind, Launch, Record
 from emr_reconciler.model.redaction import Redactor
 
+OVERDUE_SECONDS = 3600  # a wait that has lasted this long needs a person
+
 Distrust = Literal["broken", "empty"]
 
 
@@ -96,8 +98,8 @@ class Draft:
     def act(self, action: Action) -> None:
         self.actions.append(action)
 
-    def report(self, kind: Kind, text: str, retry: str | None = None) -> None:
-        self.findings.append(Finding(kind, self.redact(text), retry))
+    def report(self, kind: Kind, text: str, retry: str | None = None, about: str | None = None) -> None:
+        self.findings.append(Finding(kind, self.redact(text), retry, about))
 
     def log(self, kind: str, text: str) -> None:
         self.record.log(self.now, kind, self.redact(text), self.situation.revision)

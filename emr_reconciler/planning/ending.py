@@ -6,9 +6,7 @@ from emr_reconciler.model.observed import Part
 from emr_reconciler.model.record import Change
 from emr_reconciler.model.times import iso
 from emr_reconciler.planning import cancelling, drift, step_history
-from emr_reconciler.planning.draft import Draft
-
-OVERDUE_SECONDS = 3600
+from emr_reconciler.planning.draft import OVERDUE_SECONDS, Draft
 
 
 def still_active(draft: Draft) -> bool:
@@ -68,18 +66,21 @@ def replace(draft: Draft, cause: str, changes: list[Change]) -> bool:
             return True
     pending = [run for run in draft.record.steps_on(draft.cluster) if run.state == "PENDING"]
     if pending and draft.manifest.release.cancels_pending_steps:
-        cancelling.cancel(draft, pending, "steps that have not started move to the new cluster", [])
+        cancelling.cancel(draft, pending, "steps that have not started move to the new cluster", {})
     _terminate(draft, f"{cause}, and lifecycle.replace is recreate", changes)
     return True
 
 
-def release(draft: Draft, reason: str) -> None:
-    """Turn keep-alive off, which ends a cluster after its last step even if it is protected."""
+def may_release(draft: Draft) -> bool:
+    """Turning keep-alive off ends a cluster after its last step, even if it is protected."""
     mode = draft.cluster.mode
-    if mode == "cluster" and not _approved(draft):
-        return
-    # A fed job's keep-alive was ours, and only for as long as the feeding took.
-    if mode == "fed" or (not draft.manifest.ignores(KEEP_ALIVE) and _unprotected(draft)):
+    if mode == "fed":  # its keep-alive was ours, and only for as long as the feeding took
+        return True
+    return not draft.manifest.ignores(KEEP_ALIVE) and (mode == "job" or _approved(draft)) and _unprotected(draft)
+
+
+def release(draft: Draft, reason: str) -> None:
+    if may_release(draft):
         params = {"JobFlowIds": [draft.cluster_id], "KeepJobFlowAliveWhenNoSteps": False}
         change = Change(KEEP_ALIVE, "true", "false")
         draft.act(Action("release", "SetKeepJobFlowAliveWhenNoSteps", params, reason, (change,)))
@@ -119,6 +120,8 @@ def _terminate(draft: Draft, reason: str, changes: list[Change]) -> None:
             draft.report("overdue", f"{waiting}, since {iso(since)}. Cancel them, or set lifecycle.drainTimeout")
         draft.held_changes += changes
         draft.poll = True
+        if draft.declared:
+            cancelling.converge(draft, only_timeouts=True)
         return
     changes = [*changes, Change("cluster", draft.cluster_id, None)]
     draft.act(Action("terminate", "TerminateJobFlows", {"JobFlowIds": [draft.cluster_id]}, reason, tuple(changes)))

@@ -25,8 +25,18 @@ def whole_job_flow(draft: Draft) -> bool:
         _hold_untraced(draft, "the ledger was lost, and EMR shows no trace of it")
         record.amnesia = False
     if not draft.manifest.transient:
+        _carry_over_a_held_run(draft)
         _hold_renamed_steps(draft)
     return False
+
+
+def _carry_over_a_held_run(draft: Draft) -> None:
+    """A held job that is declared long-running would otherwise run its steps on the new cluster."""
+    record = draft.record
+    run = record.runs.get(record.trigger(JOB).key)
+    was_a_job = record.cluster is None or (record.cluster.closed and record.cluster.mode != "cluster")
+    if was_a_job and run and run.outcome == "unknown" and run.verdict != "retry":
+        _hold_untraced(draft, run.reason, run.verdict)
 
 
 def _hold_untraced(draft: Draft, reason: str, verdict: Verdict | None = None) -> None:
@@ -58,9 +68,11 @@ def _hold_renamed_steps(draft: Draft) -> None:
     left: dict[str, StepRun] = {}
     for run in record.steps:
         run.left_at = None if run.name in digests else run.left_at or draft.now
+        if run.name in digests:
+            run.edited_to = digests[run.name] if digests[run.name] != run.digest else None
         withdrawable = run.state in ("PENDING", "CANCEL_PENDING") and draft.manifest.release.cancels_pending_steps
         if run.left_at and run.left_at > draft.now - JUST_LEFT and run.state != "NOT_RUN" and not withdrawable:
-            left[run.digest] = run
+            left[run.digest] = left[run.edited_to or run.digest] = run
     known = {run.name for run in record.steps}
     for step in draft.manifest.steps:
         old = left.get(step.digest)

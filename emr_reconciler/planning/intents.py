@@ -74,14 +74,10 @@ def _claim(record: Record, manifest: Manifest, action: Action, token: str, at: S
     ownership = Ownership(at.owner, record.id, token, mode, run_key, manifest.work_digest)
     if action.verb == "launch":
         launch = Launch(token, mode, manifest.cluster_name, at.now, run_key=run_key, work_digest=manifest.work_digest)
-        launch.run_id, launch.slot, launch.attempt, launch.revision = (
-            trigger.run_id,
-            trigger.slot,
-            action.attempt,
-            at.revision,
-        )
-        launch.log_uri = manifest.spec.log_uri
+        launch.run_id, launch.slot, launch.attempt = trigger.run_id, trigger.slot, action.attempt
+        launch.revision, launch.log_uri = at.revision, manifest.spec.log_uri
         record.begin(launch, _baseline(manifest))
+        record.baseline.launched_for = action.awaited_by
         record.audited_at, record.audited_digest = at.now, manifest.digest
     return _with_slot(action.params, trigger, trigger.slot) | {
         "Tags": [*action.params.get("Tags", ()), *ownership.tags()]
@@ -108,7 +104,8 @@ def _note_effect(record: Record, cluster: Launch, manifest: Manifest | None, act
         record.baseline.fixed |= action.fixes
     elif action.verb == "cancel":
         for run in (run for run in record.steps if run.step_id in action.params["StepIds"]):
-            run.cancelled_for = "timeout" if run.step_id in action.timed_out else "withdrawal"
+            run.timed_out_after = action.timed_out.get(run.step_id or "")
+            run.withdrawn = run.timed_out_after is None
     elif action.verb == "release" and manifest and cluster.mode == "cluster":
         trigger, declared = record.trigger(JOB), {step.name for step in manifest.steps}
         cluster.mode, cluster.run_key, cluster.work_digest = "job", trigger.key, manifest.work_digest

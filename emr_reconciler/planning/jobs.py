@@ -1,6 +1,7 @@
 """A transient job: it runs whole, once for each runId or slot, since its HDFS dies with it."""
 
 from emr_reconciler.model.record import JOB, JobRun, Trigger
+from emr_reconciler.model.schedule import slot_before
 from emr_reconciler.model.times import iso
 from emr_reconciler.planning import baseline, drift, ending, launching, steps
 from emr_reconciler.planning.draft import Draft
@@ -26,7 +27,7 @@ def _run_if_due(draft: Draft, trigger: Trigger) -> None:
     if run is None:
         launching.launch(draft, f"{what} has not run")
         return
-    edited = run.work_digest != manifest.work_digest
+    edited = run.work_digest != manifest.work_digest or _timeout_was_raised(draft, trigger)
     repeatable = manifest.spec.steps and all(step.on_unknown == "retry" for step in manifest.spec.steps)
     if run.outcome == "succeeded" or run.verdict == "skip":
         if edited and not trigger.cron:
@@ -34,41 +35,51 @@ def _run_if_due(draft: Draft, trigger: Trigger) -> None:
     elif run.verdict == "retry" or (run.outcome == "unknown" and repeatable):
         launching.launch(draft, f"{what} is to be tried again", run.attempt + 1)
     elif run.outcome == "unknown":
-        draft.report("held", f"{what} may have run: {run.reason}. {retry} runs it; {skip} takes it as done")
+        advice = f"{retry} runs it; {skip} takes it as done"
+        draft.report("held", f"{what} may have run: {run.reason}. {advice}", about=run.identity)
     elif edited and not run.partly_done:
         launching.launch(draft, f"{what} failed, and the manifest was edited since")
     elif run.attempt <= manifest.lifecycle.retries:
         launching.launch(draft, f"{what} failed; retry {run.attempt} of {manifest.lifecycle.retries}", run.attempt + 1)
     else:
-        advice = (
-            f"Some steps had succeeded, so only {retry} runs it all again"
-            if run.partly_done
-            else f"Edit it or run {retry}"
-        )
-        draft.report("failed", f"{run.reason}. {advice}; {skip} accepts the failure")
+        whole = f"Some steps had succeeded, so only {retry} runs it all again"
+        advice = whole if run.partly_done else f"Edit it or run {retry}"
+        draft.report("failed", f"{run.reason}. {advice}; {skip} accepts the failure", about=run.identity)
+
+
+def _timeout_was_raised(draft: Draft, trigger: Trigger) -> bool:
+    last = draft.record.cluster
+    runs = draft.record.steps_on(last) if last and last.run_key == trigger.key else []
+    limits = {run.name: run.timed_out_after for run in runs if run.state == "FAILED"}
+    return any(step.outlasts(limits.get(step.name)) for step in draft.manifest.steps)
 
 
 def _ran_as_a_cluster(draft: Draft, trigger: Trigger) -> JobRun | None:
     """Turning keep-alive off after the cluster has ended must not run its steps again."""
     record, manifest = draft.record, draft.manifest
-    if not record.cluster or record.cluster.mode != "cluster" or trigger.slot or trigger.run_id:
+    if not record.cluster or record.cluster.mode != "cluster" or record.cluster.run_key or trigger.slot:
         return None
     work = [step for step in manifest.steps if not step.per_cluster]
     runs = [record.step_run(step.name, record.trigger(step.declared.name).key) for step in work]
     if all(run is None or run.state == "NOT_RUN" for run in runs):
         return None
+    record.cluster.run_key = trigger.key  # so that a later runId is not held as well
     reason = "its steps were sent while it was a long-running cluster"
     return record.runs.setdefault(trigger.key, JobRun("unknown", manifest.work_digest, reason))
 
 
 def _wind_down(draft: Draft) -> None:
     """A long-running cluster was declared transient: it finishes its steps, and that counts as the run."""
-    if steps.converge(draft) == "all sent":
+    # The guards come first, since a job's step ends its cluster if it fails.
+    if ending.may_release(draft) and steps.converge(draft) == "all sent":
         ending.release(draft, "keepJobFlowAliveWhenNoSteps is now false")
 
 
 def _see_through(draft: Draft, trigger: Trigger) -> None:
     cluster = draft.cluster
+    if trigger.cron and cluster.slot is None:  # recovered from its tags, which hold only a digest of the slot
+        slot = slot_before(trigger.cron, trigger.time_zone, cluster.sent_at + 1)
+        cluster.slot = slot if Trigger(trigger.run_id, slot=slot).key == cluster.run_key else None
     if trigger.armed and trigger.key != cluster.run_key and trigger.key not in draft.record.runs:
         draft.report("note", "the next run is due, and starts when this one has ended")
     elif cluster.work_digest != draft.manifest.work_digest:

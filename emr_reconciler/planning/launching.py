@@ -19,7 +19,7 @@ def launch_inputs(manifest: Manifest, record: Record) -> str:
 
 
 def launch(draft: Draft, reason: str, attempt: int = 1, then: Sequence[Step] = ()) -> None:
-    """`then` are the steps that will follow in a call of their own. They are only shown."""
+    """`then` are the steps that will follow in a call of their own."""
     manifest, record = draft.manifest, draft.record
     if record.cluster and record.cluster.state == "RELEASED" and record.verdict != "retry":
         draft.report(
@@ -53,7 +53,8 @@ def launch(draft: Draft, reason: str, attempt: int = 1, then: Sequence[Step] = (
     changes += [
         step_change(draft, step) for step in [*then, *(due.step for due in steps)] if isinstance(step.work, dict)
     ]
-    draft.act(Action("launch", "RunJobFlow", request, reason, tuple(changes), tuple(steps), attempt))
+    awaited_by = next((step.name for step in then if not (step.per_cluster or step.feeds)), None)
+    draft.act(Action("launch", "RunJobFlow", request, reason, tuple(changes), tuple(steps), attempt, awaited_by))
 
 
 def step_change(draft: Draft, step: Step) -> Change:

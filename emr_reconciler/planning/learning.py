@@ -74,7 +74,7 @@ def _absorb(draft: Draft, described: Item) -> bool:
     runs = [run for run in record.steps_on(cluster) if not run.resize]
     moving = cluster.state in READY_STATES and any(run.open for run in runs)
     unbound = any(run.state == "SENDING" for run in runs)
-    wanted = moving or unbound or record.baseline.unread or (ended and any(run.open for run in runs))
+    wanted = moving or unbound or record.baseline.unread or ended  # the last chance to learn what ran there
     doubtful = draft.situation.audit and any(run.state == "UNKNOWN" and run.token and not run.verdict for run in runs)
     if (wanted or doubtful) and not draft.has(Part.STEPS):
         return False

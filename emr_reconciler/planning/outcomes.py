@@ -2,7 +2,8 @@
 
 from emr_reconciler.model.base import digest
 from emr_reconciler.model.observed import ENDED_STATES
-from emr_reconciler.model.record import FailedLaunches, JobRun, Outcome, Record, StepRun
+from emr_reconciler.model.record import JOB, FailedLaunches, JobRun, Outcome, Record, StepRun
+from emr_reconciler.model.times import iso
 from emr_reconciler.planning.draft import Draft
 
 SHUTDOWN_SECONDS = 600  # EMR cancels the queue when it starts to shut down, minutes before the end
@@ -20,17 +21,19 @@ def close(draft: Draft, state: str, reason: str) -> None:
     job = _job_run(draft) if cluster.run_key else None
     if job:
         record.runs[cluster.run_key], cluster.outcome, cluster.reason = job, job.outcome, job.reason or reason
-    if cluster.mode == "cluster":
-        lived = cluster.ready_at and cluster.ended_at - cluster.ready_at >= HEALTHY_SECONDS
-        failed = not (lived or idled_out(record) or state in ("FORGOTTEN", "RELEASED"))
-    else:
-        failed = job is None
-    if failed and not cluster.ended_for:
+    failure = _why_it_was_in_vain(draft) if cluster.mode == "cluster" else None if job else reason
+    if failure is not None and not cluster.ended_for:
         cluster.outcome = "failed"
         at = cluster.sent_at if state == "LOST" else cluster.ended_at
-        count_failed_launch(record, at, reason, digest(record.baseline.manifest_digest, cluster.run_key))
+        run_key = "" if cluster.mode == "cluster" else cluster.run_key
+        count_failed_launch(record, at, failure, digest(record.baseline.manifest_digest, run_key))
     else:
         record.failed_launches = None
+    if cluster.slot and not job and cluster.run_key != record.trigger(JOB).key:
+        draft.log(
+            "skipped",
+            f"the job skipped 1 slot, as its launch failed and the schedule has moved on: {iso(cluster.slot)}",
+        )
     ending = f"the run {job.outcome}" if job and job.outcome != "unknown" else state.lower().replace("_", " ")
     draft.log("ended", f"{cluster.id or 'the launch'}: {ending}" + (f" ({cluster.reason})" if cluster.reason else ""))
 
@@ -41,20 +44,38 @@ def count_failed_launch(record: Record, at: float, reason: str, inputs: str) -> 
     record.failed_launches = FailedLaunches(count, at, reason, inputs)
 
 
-def idled_out(record: Record) -> bool:
+def idled_out(draft: Draft) -> bool:
     """EMR's reason text for an idle timeout is not documented, so it is not read."""
-    cluster = record.cluster
-    return bool(cluster and cluster.state == "TERMINATED" and record.baseline.idle_policy and not cluster.ended_for)
+    declared = draft.manifest.spec.auto_termination_policy if draft.declared else None
+    has_policy = draft.record.baseline.idle_policy if declared is None else declared != "off"
+    return has_policy and draft.cluster.state == "TERMINATED" and not draft.cluster.ended_for
+
+
+def _why_it_was_in_vain(draft: Draft) -> str | None:
+    """Why launching this long-running cluster again might only repeat its end."""
+    cluster, runs, awaited = draft.cluster, draft.record.steps_on(draft.cluster), draft.record.baseline.launched_for
+    per_cluster = {step.name for step in draft.manifest.steps if step.per_cluster} if draft.declared else set()
+    setup = next((run for run in runs if run.name in per_cluster and run.state == "FAILED"), None)
+    cause = f"step {setup.name!r} failed: {setup.reason}" if setup else None
+    if idled_out(draft):
+        served = awaited is None or any(run.name == awaited and run.state != "NOT_RUN" for run in runs)
+        return None if served else cause or f"it ended while idle, before step {awaited!r} had run"
+    if cause and cluster.reason.startswith("STEP_FAILURE"):
+        return cause
+    lived = cluster.ready_at and (cluster.ended_at or draft.now) - cluster.ready_at >= HEALTHY_SECONDS
+    return None if lived or cluster.state in ("FORGOTTEN", "RELEASED") else cluster.reason
 
 
 def _close_step(run: StepRun, state: str, reason: str, ended_at: float) -> None:
+    late = (run.ended_at or ended_at) >= ended_at - SHUTDOWN_SECONDS
+    by_the_shutdown = late and not reason.startswith("ALL_STEPS_COMPLETED")
     if run.resize and run.open:
         run.state = "NOT_RUN"
     elif run.open and state not in ENDED_STATES:
         run.state, run.reason = "UNKNOWN", reason
     elif run.open and run.started_at:
         run.state, run.reason, run.ended_at = "FAILED", "its cluster ended while it ran", ended_at
-    elif run.open or (run.state == "CANCELLED" and (run.ended_at or ended_at) >= ended_at - SHUTDOWN_SECONDS):
+    elif run.open or (run.state == "CANCELLED" and by_the_shutdown):
         run.state, run.reason = "NOT_RUN", "its cluster ended before it started"
 
 
@@ -83,5 +104,10 @@ def _job_run(draft: Draft) -> JobRun | None:
             reason += f" ({cluster.reason})"
     else:
         outcome, reason = "failed", f"step {unfinished[0]!r} never ran: {cluster.reason}"
-    partly_done = any(run.state == "COMPLETED" for run in work)
-    return JobRun(outcome, cluster.work_digest, reason, cluster.attempt, partly_done, cluster.slot)
+    # A long-running cluster that became this job may have had forerunners.
+    forerunners = {launch.token for launch in record.past if launch.mode == "cluster"}
+    earlier = [run for run in record.steps if run.launch in forerunners and run.name not in setup and not run.left_at]
+    partly_done = any(run.state == "COMPLETED" for run in [*work, *earlier])
+    return JobRun(
+        outcome, cluster.work_digest, reason, cluster.attempt, partly_done, cluster.slot, identity=cluster.token
+    )

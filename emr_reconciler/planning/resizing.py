@@ -1,10 +1,12 @@
 """A `resize` step. It only moves the count that the group is held to, so it cannot fight the declared one."""
 
 from emr_reconciler.model.actions import DueStep
+from emr_reconciler.model.instances import InstanceGroup
 from emr_reconciler.model.observed import SUSPENDED_STATES, Item, Part
 from emr_reconciler.model.record import StepRun
 from emr_reconciler.model.step_types import Resize
-from emr_reconciler.planning.draft import Draft
+from emr_reconciler.model.times import iso
+from emr_reconciler.planning.draft import OVERDUE_SECONDS, Draft
 from emr_reconciler.planning.matching import match_groups
 
 
@@ -42,22 +44,36 @@ def follow(draft: Draft) -> None:
             _judge(draft, run, resize, group)
             limit = step.declared.timeout
             if run.open and limit and not draft.waits_until(run.sent_at + limit):
-                run.state, run.reason = "FAILED", "the resize ran past its timeout"
+                run.state, run.reason, run.timed_out_after = "FAILED", "the resize ran past its timeout", limit
             run.ended_at = None if run.open else draft.now
 
 
+def claim_count(draft: Draft, group: InstanceGroup, requested: int) -> None:
+    """After a lost ledger, a resize step that left no trace may be what set this count."""
+    held = {run.name for run in draft.record.steps if run.state == "UNKNOWN" and not run.verdict}
+    for work in (step.work for step in draft.manifest.steps if step.name in held):
+        if isinstance(work, Resize) and (draft.manifest.resized_group(work), work.instance_count) == (
+            group.key,
+            requested,
+        ):
+            draft.record.baseline.resized.setdefault(group.key, (group.instance_count, requested))
+
+
 def _judge(draft: Draft, run: StepRun, resize: Resize, group: Item | None) -> None:
-    asked = group and group.raw.get("RequestedInstanceCount") == resize.instance_count
     retrying = draft.record.verdict == "retry" or (run.attempt > 1 and draft.now < run.sent_at + 60)
-    if group and asked and group.state in SUSPENDED_STATES and not retrying:
-        if resize.on_arrested == "fail":
+    if group and group.raw.get("RequestedInstanceCount") == resize.instance_count:
+        suspended = group.state in SUSPENDED_STATES and not retrying
+        if suspended and resize.on_arrested == "fail":
             run.state, run.reason = "FAILED", f"the group was suspended: {group.reason}"
-        elif resize.on_arrested == "continue":
+        elif suspended and resize.on_arrested == "continue":
             run.state, run.reason = "COMPLETED", "the group was suspended, and onArrested is continue"
-    elif (
-        group and asked and group.state == "RUNNING" and group.raw.get("RunningInstanceCount") == resize.instance_count
-    ):
-        run.state = "COMPLETED"
+        elif group.state == "RUNNING" and group.raw.get("RunningInstanceCount") == resize.instance_count:
+            run.state = "COMPLETED"
     if run.open:
-        draft.report("waiting", f"step {run.name!r} is resizing {resize.group} to {resize.instance_count}")
+        resizing = f"step {run.name!r} is resizing {resize.group} to {resize.instance_count}"
+        if draft.waits_until(run.sent_at + OVERDUE_SECONDS):
+            draft.report("waiting", resizing)
+        else:
+            causes = "Core does not shrink below dfs.replication, and an ignored count is never changed"
+            draft.report("overdue", f"{resizing}, since {iso(run.sent_at)}. {causes}; edit or remove the step")
         draft.poll = draft.unsettled = True

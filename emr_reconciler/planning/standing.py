@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from emr_reconciler.model.manifest import Step
+from emr_reconciler.model.marks import chain_of
 from emr_reconciler.model.record import StepRun
 from emr_reconciler.planning.draft import Draft
 
@@ -26,25 +27,34 @@ def standings(draft: Draft) -> list[tuple[Step, Standing]]:
     cluster = record.cluster if whole else record.open_cluster
     here = cluster.token if cluster else ""
     runs = {(run.name, run.key): run for run in record.steps}
-    result = []
+    # A chain whose last stage has run is done, however many stages it has now.
+    results = {
+        (chain[0], run.key): run
+        for run in record.steps
+        if run.state in ("RUNNING", "COMPLETED", "UNKNOWN") and (chain := chain_of(run.name))[1]
+    }
+    found = []
     for step in draft.manifest.steps:
         trigger = record.trigger(step.declared.name)
         key = trigger.key
-        run = runs.get((step.name, key))
+        run = runs.get((step.name, key)) or results.get((step.declared.name, key))
         if run and run.launch != here and (whole or step.per_cluster):
             run = None
-        if run and step.feeds and not whole and _scratch_is_stale(step, run, runs.get((step.feeds, key)), here):
-            run = None
-        result.append((step, _standing(step, run, whole) if trigger.armed or whole else Standing("idle")))
-    return result
+        found.append((step, _standing(step, run, whole) if trigger.armed or whole else Standing("idle")))
+    return found if whole else _with_scratch_redone(found, here)
 
 
-def _scratch_is_stale(step: Step, run: StepRun, last_stage: StepRun | None, here: str) -> bool:
-    """An early stage writes only to HDFS, so it is done again if the chain is unfinished and its output is no good."""
-    unfinished = last_stage is None or (
-        last_stage.state in ("NOT_RUN", "FAILED", "CANCELLED") and last_stage.verdict != "skip"
-    )
-    return unfinished and run.state == "COMPLETED" and (run.launch != here or run.digest != step.digest)
+def _with_scratch_redone(found: list[tuple[Step, Standing]], here: str) -> list[tuple[Step, Standing]]:
+    """An early stage writes only to HDFS. If its chain is to go on, and that output is gone or outdated, it is due."""
+    going_on = {step.name for step, standing in found if standing.kind == "due"}
+    going_on -= {step.feeds for step, standing in found if standing.kind in ("failed", "held", "open")}
+
+    def stale(step: Step, run: StepRun | None) -> bool:
+        return bool(run and run.state == "COMPLETED" and (run.launch != here or run.digest != step.digest))
+
+    return [
+        (step, Standing("due") if step.feeds in going_on and stale(step, each.run) else each) for step, each in found
+    ]
 
 
 def _standing(step: Step, run: StepRun | None, whole: bool) -> Standing:
@@ -57,18 +67,13 @@ def _standing(step: Step, run: StepRun | None, whole: bool) -> Standing:
     if run.state == "NOT_RUN":
         return Standing("due", run, run.attempt)
     stuck = Standing("held" if run.state == "UNKNOWN" else "failed", run)
+    again = Standing("due", run, run.attempt + 1 if run.token or run.resize else 1)
     if whole:
         return stuck
     if run.verdict == "retry":
-        return Standing("due", run, run.attempt + 1 if run.token or run.resize else 1)
+        return again
     if run.state == "UNKNOWN":
-        return (
-            Standing("due", run, run.attempt + 1) if step.declared.on_unknown == "retry" and not run.renamed else stuck
-        )
-    if run.digest != step.digest:
+        return again if step.declared.on_unknown == "retry" and not run.renamed else stuck
+    if run.digest != step.digest or step.outlasts(run.timed_out_after):
         return Standing("due", run)
-    return (
-        Standing("due", run, run.attempt + 1)
-        if run.state == "FAILED" and run.attempt <= step.declared.retries
-        else stuck
-    )
+    return again if run.state == "FAILED" and run.attempt <= step.declared.retries else stuck

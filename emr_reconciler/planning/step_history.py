@@ -86,7 +86,7 @@ def update(draft: Draft, run: StepRun, item: Item, flushed: bool = False) -> Non
     run.log_uri = item.raw.get("LogUri")
     run.state, reason = _state(draft, run, item, flushed)
     run.reason = draft.redact(reason)[:1000]
-    if run.state in ("FAILED", "CANCELLED"):
+    if run.state == "FAILED" or (run.state == "CANCELLED" and draft.cluster.active):
         draft.log("failed", f"step {run.name!r} failed: {run.reason}")
 
 
@@ -96,11 +96,11 @@ def _state(draft: Draft, run: StepRun, item: Item, flushed: bool) -> tuple[StepS
             return state, ""
         case "FAILED":
             return "FAILED", item.reason or "EMR gave no reason"
-    if run.cancelled_for == "timeout":
+    if run.timed_out_after:
         return "FAILED", "it ran past its timeout and was cancelled"
     if run.started_at or item.state != "CANCELLED":
         return "FAILED", ": ".join(filter(None, [f"it was {item.state.lower()} while it ran", item.reason]))
-    if run.cancelled_for or flushed:
+    if run.withdrawn or flushed:
         return "NOT_RUN", "cancelled before it started"
     return "CANCELLED", "someone cancelled it before it started"
 

@@ -7,6 +7,7 @@ from emr_reconciler.model.actions import Action, DueStep
 from emr_reconciler.model.base import Json
 from emr_reconciler.model.manifest import MAX_ACTIVE_STEPS, Step
 from emr_reconciler.model.observed import Part
+from emr_reconciler.model.placeholders import PLACEHOLDER, SLOT_NAMES, find
 from emr_reconciler.model.record import JOB, StepRun
 from emr_reconciler.model.step_types import Resize
 from emr_reconciler.planning import cancelling, launching, resizing, step_history
@@ -72,7 +73,7 @@ def _walk(draft: Draft) -> _Queue:
             set(launched or ()) if draft.cluster.mode == "fed" else {run.name for run in record.steps_on(draft.cluster)}
         )
         steps = [each for each in steps if each[0].name in names or (launched is None and draft.cluster.mode == "fed")]
-    open_names = {run.name for run in record.steps if run.open}
+    open_names = {run.name for run in record.steps if run.open}  # runs of one step never overlap
     busy = False
     for step, standing in steps:
         run = standing.run
@@ -89,7 +90,7 @@ def _walk(draft: Draft) -> _Queue:
             each = DueStep(step, record.trigger(step.declared.name), standing.attempt)
             if isinstance(step.work, Resize):
                 queue.resize, queue.stop = None if busy or queue.due else each, "waiting"
-            elif step.name in open_names or _lacks_application(draft, step):  # runs of one step never overlap
+            elif step.name in open_names or _lacks_application(draft, step) or _lacks_slot(draft, step):
                 queue.stop = "waiting"
             else:
                 queue.due.append(each)
@@ -111,14 +112,21 @@ def _lacks_application(draft: Draft, step: Step) -> bool:
     return lacks
 
 
+def _lacks_slot(draft: Draft, step: Step) -> bool:
+    unknown = draft.manifest.transient and draft.record.open_cluster and draft.cluster.slot is None
+    if lacks := bool(unknown and any(name in SLOT_NAMES for name in find(PLACEHOLDER, step.work))):
+        advice = "terminate the cluster, and the next slot runs as usual"
+        draft.report("blocked", f"step {step.name!r} needs a slot, and nothing shows which one this run is; {advice}")
+    return lacks
+
+
 def _report_stuck(draft: Draft, standing: Standing, run: StepRun) -> None:
     retry, skip = draft.command("retry"), draft.command("skip")
     if standing.kind == "held":
-        draft.report("held", f"step {run.name!r} may have run: {run.reason}. {retry} sends it; {skip} takes it as done")
+        text = f"may have run: {run.reason}. {retry} sends it; {skip} takes it as done"
     else:
-        draft.report(
-            "failed", f"step {run.name!r} failed: {run.reason}. Edit it or run {retry}; {skip} goes on without it"
-        )
+        text = f"failed: {run.reason}. Edit it or run {retry}; {skip} goes on without it"
+    draft.report("held" if standing.kind == "held" else "failed", f"step {run.name!r} {text}", about=run.identity)
 
 
 def _report_open(draft: Draft) -> None:
@@ -134,9 +142,8 @@ def _report_open(draft: Draft) -> None:
 def _submit(draft: Draft, due: list[DueStep]) -> None:
     free = MAX_ACTIVE_STEPS - len(step_history.active_step_ids(draft))
     if len(due) > free:
-        draft.report(
-            "waiting", f"{len(due) - max(free, 0)} steps wait for room: EMR holds {MAX_ACTIVE_STEPS} at a time"
-        )
+        left = len(due) - max(free, 0)
+        draft.report("waiting", f"{left} steps wait for room: EMR holds {MAX_ACTIVE_STEPS} at a time")
         draft.poll = True
     if not (batch := tuple(due[: max(free, 0)])):
         return

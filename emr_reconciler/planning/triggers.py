@@ -1,6 +1,6 @@
 """Brings each runId and schedule up to date. Work is due when its trigger's key has no outcome yet."""
 
-from emr_reconciler.model.record import JOB, Trigger
+from emr_reconciler.model.record import JOB, JobRun, Record, StepRun, Trigger
 from emr_reconciler.model.schedule import slots_after
 from emr_reconciler.model.times import iso
 from emr_reconciler.planning.draft import Draft
@@ -16,6 +16,25 @@ def advance(draft: Draft) -> None:
     for scope, trigger in draft.record.triggers.items():
         if scope not in declared:  # if it comes back, its schedule starts from then
             trigger.cron = trigger.next_slot = None
+    for scope, run in overtaken_failures(draft.record):
+        advice = f"Later slots go on; {draft.command('skip')} accepts it"
+        what = f"{_subject(scope)} went wrong in slot {iso(run.slot or 0)}"
+        draft.report("failed", f"{what}: {run.reason}. {advice}", about=run.identity)
+
+
+def overtaken_failures(record: Record) -> list[tuple[str, StepRun | JobRun]]:
+    """The last slot to end, where it went wrong and is no longer the current one. It shows until another ends."""
+    last: dict[str, tuple[Trigger, str, StepRun | JobRun]] = {}
+    for key, job in sorted(record.runs.items(), key=lambda item: item[1].slot or 0):
+        last[JOB] = record.trigger(JOB), key, job
+    for step in record.steps:  # in the order sent
+        if not step.open and step.state != "NOT_RUN":
+            last[step.name] = record.trigger_of(step), step.key, step
+    return [
+        (scope, run)
+        for scope, (trigger, key, run) in last.items()
+        if trigger.cron and run.slot and key != trigger.key and run.went_wrong and not run.verdict
+    ]
 
 
 def _advance(draft: Draft, scope: str, run_id: str | None, cron: str | None, time_zone: str) -> None:
@@ -34,6 +53,9 @@ def _advance(draft: Draft, scope: str, run_id: str | None, cron: str | None, tim
             draft.report("note", f"{_subject(scope)} no longer has a schedule; a new runId runs it once")
         return
     if (cron, time_zone) != (trigger.cron, trigger.time_zone):
+        if trigger.slot and not _was_sent(draft, scope, trigger.key):
+            trigger.skipped += 1
+            draft.log("skipped", f"{_subject(scope)} skipped 1 slot, as its schedule was edited: {iso(trigger.slot)}")
         trigger.cron, trigger.time_zone, trigger.slot, trigger.armed = cron, time_zone, None, False
         trigger.next_slot = next(slots_after(cron, time_zone, draft.now), None)
     if trigger.next_slot and trigger.next_slot <= draft.now:

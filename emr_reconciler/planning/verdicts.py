@@ -3,6 +3,8 @@
 from emr_reconciler.model.problems import UserError
 from emr_reconciler.model.record import JOB, Finding, Record, StepRun, Verdict
 from emr_reconciler.model.spelling import did_you_mean
+from emr_reconciler.model.times import iso
+from emr_reconciler.planning.triggers import overtaken_failures
 
 
 def resolve(before: Record, verdict: Verdict, step: str | None, now: float) -> tuple[Record, list[str]]:
@@ -40,26 +42,28 @@ def _due_at_once(record: Record, what: str) -> Record:
 
 
 def _stuck_steps(record: Record) -> dict[str, StepRun]:
-    """The latest run of each declared step, where it failed or is held. A transient job is resolved whole."""
+    """The current run of each declared step, where it failed or is held. A transient job is resolved whole."""
     if record.transient and not (record.open_cluster and record.open_cluster.mode == "cluster"):
         return {}
-    latest = {run.name: run for run in record.steps if run.left_at is None}
-    return {
-        name: run for name, run in latest.items() if run.state in ("FAILED", "CANCELLED", "UNKNOWN") and not run.verdict
-    }
+    current = (run for run in record.steps if run.left_at is None and run.key == record.trigger_of(run).key)
+    return {run.name: run for run in current if run.went_wrong and not run.verdict}
 
 
 def _resolve_job_flow(record: Record, verdict: Verdict) -> list[str]:
     resolved, cluster = [], record.cluster
     run = record.runs.get(record.trigger(JOB).key) if record.transient else None
     running = cluster and not cluster.closed and cluster.run_key == record.trigger(JOB).key
-    if run and run.outcome != "succeeded" and not running:
+    if run and run.went_wrong and not running:
         run.verdict = verdict
         resolved.append("the job's last run")
     if record.renamed_from:
         record.verdict = verdict
         resolved.append(f"its likeness to {record.renamed_from!r}")
-    if verdict == "retry":
+    if verdict == "skip":
+        for _, earlier in overtaken_failures(record):
+            earlier.verdict = verdict
+            resolved.append(f"slot {iso(earlier.slot or 0)}")
+    else:
         if record.failed_launches and not record.open_cluster:
             record.failed_launches = None
             resolved.append("the failed launches")

@@ -1,7 +1,5 @@
 """A ledger that is lost, stale, corrupt, newer, or somebody else's."""
 
-import shutil
-import sqlite3
 from contextlib import closing
 
 import pytest
@@ -53,13 +51,12 @@ def test_an_edit_while_the_ledger_was_lost_is_named_and_replaces_nothing_unasked
     assert "`approve " in result.out
 
 
-def test_a_stale_ledger_is_noticed_and_catches_up(world, tmp_path):
+def test_a_stale_ledger_is_noticed_and_catches_up(world):
     world.apply(cluster(steps=[step("a")]), job())
-    with closing(sqlite3.connect(world.state)) as live, closing(sqlite3.connect(tmp_path / "backup")) as backup:
-        live.backup(backup)
+    backup = world.state.read_bytes()
     world.apply(cluster(steps=[step("a"), step("b")]), job(lifecycle={"runId": "2"}), job("new", steps=[step("c")]))
     world.lose_ledger()
-    shutil.copy(tmp_path / "backup", world.state)
+    world.state.write_bytes(backup)
     with world.writes() as operations:
         result = world.once()
         assert world.settle().code == 0

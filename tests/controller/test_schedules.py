@@ -1,15 +1,10 @@
 """Each slot runs once, from cron as from the daemon."""
 
 import json
-from datetime import datetime
 
 import pytest
 
 from tests.support.manifests import cluster, job, step
-
-
-def go_to(world, iso_time):
-    world.clock.advance(datetime.fromisoformat(iso_time).timestamp() - world.clock.now())
 
 
 def scheduled(kind, cron, *args, zone="UTC"):
@@ -28,21 +23,21 @@ both = pytest.mark.parametrize("kind", [job, cluster])
 
 @both
 def test_a_new_schedule_starts_from_now_and_fills_in_its_slot(world, kind):
-    go_to(world, "2027-03-01T12:00Z")
+    world.go_to("2027-03-01T12:00Z")
     names = ("slot.date", "slot.time", "slot.utc", "slot.previous.date")
     world.apply(scheduled(kind, "30 0 * * *", *(f"${{{{ {name} }}}}" for name in names), zone="Europe/Paris"))
     assert ran(world) == []
     assert json.loads(world.cli("status", "--output", "json").out)["jobFlows"][0]["nextSlot"] == "2027-03-01T23:30:00Z"
-    go_to(world, "2027-03-01T23:31Z")
+    world.go_to("2027-03-01T23:31Z")
     assert world.settle(passes=6).code == 0
     assert ran(world) == ["2027-03-02 0030 20270301T233000Z 2027-03-01"]
 
 
 @both
 def test_after_downtime_only_the_latest_slot_runs_and_the_rest_are_recorded(world, kind):
-    go_to(world, "2027-03-01T12:10Z")
+    world.go_to("2027-03-01T12:10Z")
     world.apply(scheduled(kind, "@hourly"))
-    go_to(world, "2027-03-01T15:10Z")
+    world.go_to("2027-03-01T15:10Z")
     world.settle()
     assert ran(world) == ["20270301T150000Z"]
     [skipped] = [event.text for event in world.records()["etl"].events if event.kind == "skipped"]
@@ -59,7 +54,7 @@ def test_after_downtime_only_the_latest_slot_runs_and_the_rest_are_recorded(worl
     ],
 )
 def test_a_clock_change_runs_no_slot_twice(world, start, cron, expected):
-    go_to(world, start)
+    world.go_to(start)
     world.write(scheduled(cluster, cron, zone="America/New_York"))
     world.settle(passes=18, every=900)
     assert ran(world) == expected
@@ -67,7 +62,7 @@ def test_a_clock_change_runs_no_slot_twice(world, start, cron, expected):
 
 @both
 def test_runs_never_overlap(world, kind):
-    go_to(world, "2027-03-01T12:50Z")
+    world.go_to("2027-03-01T12:50Z")
     world.sim.step_seconds("work", 2.5 * 3600)
     world.write(scheduled(kind, "0 * * * *"))
     world.settle(passes=22, every=600)
@@ -77,17 +72,17 @@ def test_runs_never_overlap(world, kind):
 
 @both
 def test_a_failed_slot_does_not_block_the_next(world, kind):
-    go_to(world, "2027-03-01T12:55Z")
+    world.go_to("2027-03-01T12:55Z")
     world.sim.fail_steps("work", times=1)
     world.write(scheduled(kind, "0 * * * *"))
     assert world.settle(passes=6).code == 3
-    go_to(world, "2027-03-01T14:00Z")
+    world.go_to("2027-03-01T14:00Z")
     assert (world.settle().code, len(ran(world))) == (0, 2)
 
 
 @both
 def test_editing_or_losing_the_schedule_runs_nothing(world, kind):
-    go_to(world, "2027-03-01T12:55Z")
+    world.go_to("2027-03-01T12:55Z")
     world.write(scheduled(kind, "0 * * * *", "x"))
     world.settle(passes=5)
     world.apply(scheduled(kind, "5 * * * *", "x"))
@@ -98,7 +93,7 @@ def test_editing_or_losing_the_schedule_runs_nothing(world, kind):
 
 @both
 def test_a_lost_ledger_runs_no_slot_again_and_holds_nothing(world, kind):
-    go_to(world, "2027-03-01T12:55Z")
+    world.go_to("2027-03-01T12:55Z")
     world.write(scheduled(kind, "0 * * * *"))
     world.settle(passes=5)
     world.lose_ledger()

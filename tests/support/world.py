@@ -6,6 +6,7 @@ import io
 import os
 import sys
 from dataclasses import dataclass
+from datetime import datetime
 from unittest import mock
 
 import boto3
@@ -86,6 +87,9 @@ class World:
     def remove(self, *names):
         for name in names:
             (self.source / f"{name}.yaml").unlink()
+
+    def go_to(self, iso_time):
+        self.clock.advance(datetime.fromisoformat(iso_time).timestamp() - self.clock.now())
 
     def cli(self, *args):
         with (
