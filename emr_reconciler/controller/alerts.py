@@ -155,5 +155,5 @@ def _trouble(finding: Finding) -> Trouble:
     if finding.kind == "error":
         return Trouble("error", f"error: {finding.text}", PATIENCE)
     cause = explain(finding.text) if finding.kind == "failed" else None
-    text = ": ".join(filter(None, [finding.kind, cause and cause.title, finding.text]))
+    text = ": ".join(filter(None, [finding.kind, cause.title if cause else "", finding.text]))
     return Trouble(f"{finding.kind}:{finding.about or digest(_INSTANT.sub('', finding.text))}", text)
