@@ -93,7 +93,8 @@ class Emr:
             try:
                 seen.cluster = Item((yield from self.read("DescribeCluster", **target))["Cluster"])
             except Invalid as error:
-                if error.code != "InvalidRequestException":
+                # The code stands for any bad request. Only the text says that the id is unknown.
+                if error.code != "InvalidRequestException" or "is not valid" not in str(error):
                     raise
                 seen.cluster = None
         elif part is Part.STEPS:  # unfiltered, since only then is the order promised: newest first

@@ -40,12 +40,19 @@ class NoCredentials(Unavailable):
 
 
 _THROTTLED = ("ThrottlingException", "Throttling", "RequestLimitExceeded", "TooManyRequestsException")
-_INVALID = ("ValidationException", "InvalidRequestException", "UnknownOperationException", "ResourceNotFoundException")
+_INVALID = (
+    *("ValidationException", "ValidationError", "InvalidRequestException", "ResourceNotFoundException"),
+    *("UnknownOperationException", "InvalidAction", "RequestEntityTooLargeException", "MalformedHttpRequestException"),
+)
 _DENIED = ("AccessDeniedException", "AccessDenied", "UnauthorizedOperation", "NotAuthorized")
 _BAD_CREDENTIALS = (
     *("ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId", "UnrecognizedClientException"),
-    *("InvalidSignatureException", "SignatureDoesNotMatch", "IncompleteSignature"),
+    *("InvalidSignatureException", "SignatureDoesNotMatch", "IncompleteSignature", "InvalidAccessKeyId"),
 )
+_UNAVAILABLE = {
+    "RequestExpired": "set this machine's clock",
+    "OptInRequired": "enable the service and the region for this account",
+}
 _NO_CREDENTIALS = (
     exceptions.NoCredentialsError,
     exceptions.PartialCredentialsError,
@@ -61,14 +68,25 @@ def translate(error: Exception, action: str) -> AwsError:
     if isinstance(error, exceptions.ClientError):
         detail = error.response.get("Error", {})
         code, message = (detail.get("Code", ""), " ".join((detail.get("Message") or "").split())[:1000].rstrip("."))
+        # boto3 renews a role's credentials inside whichever call needs them, before it sends that call.
+        if error.operation_name.startswith("AssumeRole"):
+            cause = f"cannot assume the AWS role ({code}: {message})"
+            if code in (*_DENIED, *_BAD_CREDENTIALS, "InvalidIdentityToken"):
+                return NoCredentials(f"{cause}; check its trust policy and the credentials that assume it", code)
+            return Unavailable(f"{cause}; try again later", code)
         if code in _THROTTLED:
             return Throttled(f"AWS keeps throttling {operation}; lower --quota-scale if others share the quota", code)
         if code in _INVALID:
             return Invalid(message, code)
+        # EMR has one code for our own permissions and for a fault in the request's instance profile.
+        if code in _DENIED and message.startswith("Failed to authorize instance profile"):
+            return Invalid(f"{message}; jobFlowRole must hold a role that EC2 may assume and that we may pass", code)
         if code in _DENIED:
             return Denied(f"AWS denied {action}; allow it in this identity's IAM policy ({message})", code)
         if code in _BAD_CREDENTIALS:
             return NoCredentials(f"AWS rejected the credentials ({message}); renew them, or check AWS_PROFILE", code)
+        if code in _UNAVAILABLE:
+            return Unavailable(f"AWS refused {operation} ({message}); {_UNAVAILABLE[code]}", code)
         return AwsError(f"{operation} failed with {code}: {message[:200]}", code)
     if isinstance(error, _NO_CREDENTIALS):
         return NoCredentials(

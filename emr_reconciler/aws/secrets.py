@@ -2,9 +2,8 @@
 
 import json
 from collections.abc import Iterable
-from contextlib import suppress
 
-from emr_reconciler.aws.errors import AwsError, Invalid
+from emr_reconciler.aws.errors import AwsError, Denied, Invalid
 from emr_reconciler.aws.session import Aws, translated
 from emr_reconciler.model.redaction import Redactor
 
@@ -25,7 +24,7 @@ class Secrets:
                     "SecretString"
                 )
         except AwsError as error:
-            raise Invalid(f"cannot read the secret {secret_id!r}: {error}") from None
+            raise Invalid(f"cannot read the secret {secret_id!r}: {error}") from error
         if text is not None and key:
             text = _field(text, key)
         if text is None:
@@ -42,12 +41,19 @@ class Secrets:
         try:
             for reference in set(references) - self._read:
                 self.value(reference)
-                with suppress(AwsError):  # a step may have been sent before the last rotation, if there was one
-                    self.value(reference, "AWSPREVIOUS")
+                self._learn_previous(reference)
                 self._read.add(reference)
         except AwsError:
             return False
         return True
+
+    def _learn_previous(self, reference: str) -> None:
+        """A step may have been sent before the last rotation. Raises if asking again could still give that value."""
+        try:
+            self.value(reference, "AWSPREVIOUS")
+        except Invalid as error:
+            if error.__cause__ and not isinstance(error.__cause__, Invalid | Denied):
+                raise
 
 
 def _field(text: str, key: str) -> str | None:

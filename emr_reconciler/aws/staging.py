@@ -26,7 +26,9 @@ class Staging:
             with translated("s3:GetObject"):
                 self._aws.s3.head_object(Bucket=bucket, Key=key)
         except AwsError as error:
-            if error.code not in ("404", "403"):  # without s3:ListBucket, a missing object reads as forbidden
+            # Without s3:ListBucket, a missing object reads as forbidden. And the reply to a HEAD has no
+            # body, so it takes the upload to learn the cause of a refusal.
+            if error.code not in ("400", "403", "404"):
                 raise
             return False
         return True
