@@ -37,8 +37,25 @@ class Release:
         return self.version >= (4, 8, 0) and self.version[:2] != (5, 0)
 
     @property
+    def encrypts_logs(self) -> bool:
+        return self.version >= (5, 30, 0) and self.version != (6, 0, 0)
+
+    @property
+    def takes_custom_amis(self) -> bool:
+        return self.version >= (5, 7, 0)
+
+    @property
+    def tunes_root_volumes(self) -> bool:
+        return self.version >= (6, 15, 0)
+
+    @property
     def has_three_masters(self) -> bool:
         return self.version >= (5, 23, 0)
+
+    @property
+    def has_three_masters_in_a_fleet(self) -> bool:
+        patched = self.version[:2] in ((5, 36), (6, 8), (6, 9), (6, 10), (6, 11)) and self.version[2] > 0
+        return patched or self.version >= (6, 12, 0)
 
     @property
     def reconfigures(self) -> bool:

@@ -18,6 +18,7 @@ from emr_reconciler.model.step_types import Resize
 
 MAX_TAGS = 47  # EC2 allows 50, and three are ours
 _NOT_IN_TAGS = re.compile(r"[^\w\s.:/=+@-]|[\x00-\x1f]")
+_INDEXES = (1, 25, 50, 75, 100)  # of advanced scaling
 _INSTANCES = ("spec", "instances")
 _SIZES = ("instances", "instancecount", "masterinstancetype", "slaveinstancetype", "instancegroups", "instancefleets")
 
@@ -31,6 +32,7 @@ def faults(manifest: Manifest, max_instances: int | None, unread: Collection[Fie
     yield from _tags(spec.tags or {})
     yield from _configurations(spec)
     yield from step_faults(manifest, lost, {path[2] for path in unread if path[1:2] == ("steps",) and path[2:]})
+    yield from _roles(spec, lost)
     if "loguri" not in lost:
         yield from _logs(spec)
     if lost.isdisjoint(("releaselabel", "amiversion")):
@@ -65,6 +67,14 @@ def _applications(spec: Spec) -> Iterator[Fault]:
             yield Fault(("spec", "applications", index), "give each application as an item of its own: [Spark, Hive]")
 
 
+def _roles(spec: Spec, lost: set[str]) -> Iterator[Fault]:
+    groups = spec.instances.instance_groups if lost.isdisjoint(_SIZES) else ()
+    scales = any(isinstance(group.auto_scaling_policy, AutoScalingPolicy) for group in groups)
+    if scales and not spec.auto_scaling_role and "autoscalingrole" not in lost:
+        cause = "an autoScalingPolicy needs an autoScalingRole, as in EMR_AutoScaling_DefaultRole"
+        yield Fault(("spec",), cause, at_key=True)
+
+
 def _logs(spec: Spec) -> Iterator[Fault]:
     if spec.debugging and not spec.log_uri:
         yield Fault(("spec", "debugging"), "debugging needs a logUri")
@@ -73,7 +83,7 @@ def _logs(spec: Spec) -> Iterator[Fault]:
 
 
 def _release(manifest: Manifest) -> Iterator[Fault]:
-    spec, release = manifest.spec, manifest.release
+    spec = manifest.spec
     if spec.ami_version:
         modern = {
             ("releaseLabel",): spec.release_label,
@@ -94,19 +104,31 @@ def _release(manifest: Manifest) -> Iterator[Fault]:
     elif spec.supported_products or spec.new_supported_products:
         field = "supportedProducts" if spec.supported_products else "newSupportedProducts"
         yield Fault(("spec", field), f"{field} needs an amiVersion; on a release label use applications")
-    policies = {
-        "managedScalingPolicy": spec.managed_scaling_policy,
-        "autoTerminationPolicy": spec.auto_termination_policy,
-    }
-    for field, policy in policies.items():
-        if isinstance(policy, Model) and not release.has_policies:
-            yield Fault(("spec", field), f"{field} needs emr-5.30.0, or emr-6.1.0 or later", at_key=True)
+    yield from _features(spec, manifest.release)
+
+
+def _features(spec: Spec, release: Release) -> Iterator[Fault]:
+    since_5_30 = "emr-5.30.0, or emr-6.1.0"
+    for field, value, offered, first in (
+        ("managedScalingPolicy", spec.managed_scaling_policy, release.has_policies, since_5_30),
+        ("autoTerminationPolicy", spec.auto_termination_policy, release.has_policies, since_5_30),
+        ("logEncryptionKmsKeyId", spec.log_encryption_kms_key_id, release.encrypts_logs, since_5_30),
+        ("customAmiId", spec.custom_ami_id, release.takes_custom_amis, "emr-5.7.0"),
+        ("ebsRootVolumeIops", spec.ebs_root_volume_iops, release.tunes_root_volumes, "emr-6.15.0"),
+        ("ebsRootVolumeThroughput", spec.ebs_root_volume_throughput, release.tunes_root_volumes, "emr-6.15.0"),
+    ):
+        if value not in (None, "off") and not offered:
+            yield Fault(("spec", field), f"{field} needs {first} or later", at_key=True)
     if (spec.step_concurrency_level or 1) > 1 and not release.runs_steps_concurrently:
         yield Fault(("spec", "stepConcurrencyLevel"), "concurrent steps need emr-5.28.0 or later")
     if spec.instances.instance_fleets and not spec.ami_version and not release.has_fleets:
         yield Fault((*_INSTANCES, "instanceFleets"), "fleets need emr-4.8.0 or later, and not emr-5.0.x", at_key=True)
-    if master_count(spec.instances) == 3 and not release.has_three_masters:
-        yield Fault(_INSTANCES, "three masters need emr-5.23.0 or later", at_key=True)
+    if master_count(spec.instances) == 3:
+        if spec.instances.instance_fleets and not release.has_three_masters_in_a_fleet:
+            releases = "emr-6.12.0 or later, or a patch release of 5.36 or of 6.8 to 6.11"
+            yield Fault(_INSTANCES, f"three masters in a fleet need {releases}", at_key=True)
+        elif not release.has_three_masters:
+            yield Fault(_INSTANCES, "three masters need emr-5.23.0 or later", at_key=True)
 
 
 def _configurations(spec: Spec) -> Iterator[Fault]:
@@ -184,11 +206,16 @@ def _collections(instances: Instances) -> Iterator[Fault]:
         yield Fault((*where, keys.index("master")), "EMR keeps three masters alive, so this job would never end")
     if "core" not in keys and any(key.startswith("task") for key in keys):
         yield Fault(where, "a TASK needs a CORE", at_key=True)
+    for index, group in enumerate(instances.instance_groups):
+        if group.key == "master" and group.instance_count == 3 and group.market == "SPOT":
+            yield Fault((*where, index, "market"), "three masters must be On-Demand")
     for index, fleet in enumerate(instances.instance_fleets):
         if not fleet.instance_type_configs:
             yield Fault((*where, index), "instanceTypeConfigs is required")
         if fleet.key == "master" and fleet.target_on_demand_capacity and fleet.target_spot_capacity:
             yield Fault((*where, index), "a MASTER fleet has an On-Demand target or a Spot target, not both")
+        elif fleet.key == "master" and fleet.target_spot_capacity == 3:
+            yield Fault((*where, index, "targetSpotCapacity"), "three masters must be On-Demand")
         for number in _repeats([config.instance_type for config in fleet.instance_type_configs]):
             yield Fault((*where, index, "instanceTypeConfigs", number), "the fleet already has this type; keep one")
 
@@ -201,6 +228,8 @@ def _scaling(spec: Spec) -> Iterator[Fault]:
             yield Fault((*where, "minimumCapacityUnits"), "the minimum is above maximumCapacityUnits")
         if (limits.unit_type == "InstanceFleetUnits") != bool(spec.instances.instance_fleets):
             yield Fault((*where, "unitType"), "fleets scale by InstanceFleetUnits; groups by Instances or VCPU")
+    if isinstance(managed, ManagedScalingPolicy) and managed.utilization_performance_index not in (None, *_INDEXES):
+        yield Fault(("spec", "managedScalingPolicy", "utilizationPerformanceIndex"), "write 1, 25, 50, 75 or 100")
     for index, group in enumerate(spec.instances.instance_groups):
         if isinstance(policy := group.auto_scaling_policy, AutoScalingPolicy):
             where = (*_INSTANCES, "instanceGroups", index, "autoScalingPolicy")

@@ -8,6 +8,8 @@ HIVE = {"name": "q", "hive": {"script": "s3://b/q.hql"}}
 COPY = {"name": "c", "s3DistCp": {"src": "s3://a/", "dest": "s3://b/"}}
 AMI = {"releaseLabel": None, "applications": None, "amiVersion": "3.11.0"}
 THREE_MASTERS = {"instanceGroups": [group("MASTER", 3), group("CORE", 4)]}
+THREE_IN_A_FLEET = {"instanceFleets": [fleet("MASTER", 3), fleet("CORE", 4)]}
+SCALER = {"autoScalingRole": "scaler"}
 JAR = len("command-runner.jar" + "run")
 
 
@@ -74,8 +76,18 @@ REFUSED = [
     (job(instances=THREE_MASTERS), "never end"),
     (cluster(managedScalingPolicy=managed(low=11)), "minimum is above"),
     (cluster(managedScalingPolicy=managed("InstanceFleetUnits")), "groups by Instances"),
-    (cluster(instances=automatic("a"), managedScalingPolicy=managed()), "not both"),
-    (cluster(instances=automatic("a", "a")), "another rule has this name"),
+    (cluster(instances=automatic("a"), **SCALER, managedScalingPolicy=managed()), "not both"),
+    (cluster(instances=automatic("a", "a"), **SCALER), "another rule has this name"),
+    (cluster(instances=automatic("a")), "needs an autoScalingRole"),
+    (cluster(managedScalingPolicy=managed() | {"utilizationPerformanceIndex": 60}), "1, 25, 50, 75 or 100"),
+    (cluster(releaseLabel="emr-6.11.0", instances=THREE_IN_A_FLEET), "in a fleet need emr-6.12.0"),
+    (cluster(releaseLabel="emr-5.30.1", instances=THREE_IN_A_FLEET), "a patch release of 5.36"),
+    (cluster(instances={"instanceFleets": [fleet("MASTER", spot=3)]}), "three masters must be On-Demand"),
+    (cluster(instances={"instanceGroups": [group("MASTER", 3, market="spot")]}), "must be On-Demand"),
+    (cluster(releaseLabel="emr-6.0.0", logEncryptionKmsKeyId="key"), "logEncryptionKmsKeyId needs"),
+    (cluster(releaseLabel="emr-5.6.0", customAmiId="ami-1"), "needs emr-5.7.0"),
+    (cluster(releaseLabel="emr-6.14.0", ebsRootVolumeIops=3000), "Iops needs emr-6.15.0"),
+    (cluster(releaseLabel="emr-6.14.0", ebsRootVolumeThroughput=125), "Throughput needs emr-6.15.0"),
     (cluster(bootstrapActions=[{"name": "a"}]), "exactly one of"),
     (cluster(bootstrapActions=[{"commands": ["a\x08"]}]), "control characters"),
     (cluster(configurations=[site(a=1), site(a=2)]), "gives 'a' another value"),
@@ -90,6 +102,8 @@ ACCEPTED = {
     "Hive on an AMI": cluster(**AMI, steps=[HIVE]),
     "tags in any language": cluster(tags={"équipe": "数据\u3000a_.:/=+-@", "empty": ""}),
     "three masters": cluster(instances=THREE_MASTERS),
+    "three masters in a fleet": cluster(releaseLabel="emr-6.12.0", instances=THREE_IN_A_FLEET),
+    "three masters in a patched fleet": cluster(releaseLabel="emr-5.36.1", instances=THREE_IN_A_FLEET),
     "one subnet in a list": cluster(instances={"ec2SubnetIds": ["a"]}),
     "a single node": cluster(instances={"slaveInstanceType": None, "instanceCount": 1}),
     "off on an old release": cluster(releaseLabel="emr-5.20.0", managedScalingPolicy="off"),
@@ -114,7 +128,7 @@ def test_accepted(manifest):
         (cluster(), 3),
         (cluster(managedScalingPolicy=managed()), 11),
         (cluster(managedScalingPolicy=managed("VCPU", high=40)), 11),
-        (cluster(instances=automatic("a")), 11),
+        (cluster(instances=automatic("a"), **SCALER), 11),
         (cluster(instances=fleets(fleet("CORE", 2, 5))), 8),
         (cluster(steps=[{"name": "r", "resize": {"group": "core", "instanceCount": 20}}]), 21),
     ],
