@@ -36,7 +36,8 @@ class Cluster:
         self.pools = {pool.id: pool for pool in pools}
         self.queue = StepQueue(world, self._step_ended)
 
-        several_masters = self._size("MASTER") > 1
+        self.masters = self._size("MASTER")
+        several_masters = self.masters > 1
         self.protected: bool = several_masters or instances.get("TerminationProtected", False)
         self.keep_alive: bool = several_masters or instances.get("KeepJobFlowAliveWhenNoSteps", False)
         self.replaces_unhealthy_nodes: bool = instances.get("UnhealthyNodeReplacement", version >= (7, 1))

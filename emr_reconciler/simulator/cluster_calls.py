@@ -19,6 +19,7 @@ def run_job_flow(account: Account, request: Json) -> Json:
     limits.check_steps(steps, 0, request.get("StepConcurrencyLevel", 1))
     tags = limits.with_tags({}, request.get("Tags", []), invalid)
     pools = launch_pools(account.world, request)
+    limits.check_master(next(pool for pool in pools if pool.role == "MASTER"), version)
     if "ManagedScalingPolicy" in request:
         fleets = bool(request["Instances"].get("InstanceFleets"))
         limits.check_managed_scaling(request["ManagedScalingPolicy"], version, fleets)

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 
 from emr_reconciler.simulator.errors import ServiceError, invalid
-from emr_reconciler.simulator.pools import fleet_target
-from emr_reconciler.simulator.releases import Version, has_cluster_policies
+from emr_reconciler.simulator.pools import Fleet, Pool, fleet_target
+from emr_reconciler.simulator.releases import Version, has_cluster_policies, has_fleets, has_three_masters
 from emr_reconciler.simulator.shapes import Json
 from emr_reconciler.simulator.steps import DEFAULT_ACTION_ON_FAILURE
 
@@ -39,7 +39,31 @@ def check_launch(request: Json, version: Version) -> None:
         instances.get("InstanceFleets") or len(instances.get("Ec2SubnetIds", [])) <= 1,
         "Several subnets may be specified only with instance fleets.",
     )
+    require(
+        ("EmrManagedMasterSecurityGroup" in instances) == ("EmrManagedSlaveSecurityGroup" in instances),
+        "Both EMR managed security groups must be specified, or neither.",
+    )
+    for member, given, offered in (
+        ("InstanceFleets", instances, has_fleets(version)),
+        ("CustomAmiId", request, version >= (5, 7)),
+        ("LogEncryptionKmsKeyId", request, version >= (5, 30) and version != (6, 0, 0)),
+        ("EbsRootVolumeIops", request, version >= (6, 15)),
+        ("EbsRootVolumeThroughput", request, version >= (6, 15)),
+    ):
+        require(offered or not given.get(member), f"{member} is not supported on this release.")
     check_concurrency(request.get("StepConcurrencyLevel", 1), version)
+
+
+def check_master(master: Pool, version: Version) -> None:
+    if sum(master.requested) == 3:
+        offered = has_three_masters(version, isinstance(master, Fleet))
+        require(offered, "Multiple master nodes are not supported on this release.")
+        spot = master.requested.spot or master.config.get("Market") == "SPOT"
+        require(not spot, "Multiple master nodes must be On-Demand Instances.")
+
+
+def check_reconfiguration(version: Version, masters: int) -> None:
+    require(version >= ((5, 27) if masters > 1 else (5, 21)), "Reconfiguration is not supported on this release.")
 
 
 def check_concurrency(level: int, version: Version) -> None:
@@ -132,6 +156,7 @@ def _check_instance_type(config: Json, launch: Json) -> None:
 def check_auto_scaling(policy: Json, role: str, launch: Json) -> None:
     require(role != "MASTER", "The master instance group cannot have an automatic scaling policy.")
     require("AutoScalingRole" in launch, "Automatic scaling requires a cluster with an AutoScalingRole.")
+    require(len({rule["Name"] for rule in policy["Rules"]}) == len(policy["Rules"]), "Rule names must be unique.")
     bounds = policy["Constraints"]
     require(0 <= bounds["MinCapacity"] <= bounds["MaxCapacity"], "MinCapacity must be between 0 and MaxCapacity.")
 

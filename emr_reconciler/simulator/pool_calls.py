@@ -8,7 +8,7 @@ from emr_reconciler.simulator.account import Account, Operation, live
 from emr_reconciler.simulator.cluster import Cluster
 from emr_reconciler.simulator.errors import invalid, invalid_request
 from emr_reconciler.simulator.limits import require
-from emr_reconciler.simulator.pools import Capacity, Fleet, Group, Pool, fleet_target
+from emr_reconciler.simulator.pools import Capacity, Fleet, Group, Pool, configurations_by_type, fleet_target
 from emr_reconciler.simulator.shapes import Json, pick
 from emr_reconciler.simulator.world import World
 
@@ -142,10 +142,8 @@ def _checked_change(account: Account, request: Json, change: Json) -> tuple[Clus
         "The master instance group cannot be resized.",
     )
     limits.check_group_size(group.role, count)
-    require(
-        "Configurations" not in change or cluster.version >= (5, 21),
-        "Reconfiguration is not supported on this release.",
-    )
+    if "Configurations" in change:
+        limits.check_reconfiguration(cluster.version, cluster.masters)
     require(not change.get("EC2InstanceIdsToTerminate"), "The instances do not belong to the instance group.")
     return cluster, group, change
 
@@ -165,12 +163,16 @@ def modify_instance_fleet(account: Account, request: Json) -> Json:
     require(len(targets) != 1, "Both TargetOnDemandCapacity and TargetSpotCapacity must be specified.")
     requested = fleet_target(targets) if targets else fleet.requested
     require(fleet.role != "MASTER" or requested == fleet.requested, "The master instance fleet cannot be resized.")
-    config = fleet.config | change
-    limits.check_fleet(config, cluster.request)
+    limits.check_fleet(fleet.config | change, cluster.request)
+    configurations = fleet.configurations | configurations_by_type(change)
+    if reconfigures := configurations != fleet.configurations:
+        limits.check_reconfiguration(cluster.version, cluster.masters)
     fleet.about_to_change()
-    fleet.config = config
+    fleet.config = fleet.config | change
     if targets:
         _resize_if_needed(cluster, fleet, requested)
+    if reconfigures:
+        fleet.reconfigure(configurations)
     return {}
 
 

@@ -1,6 +1,7 @@
 """Instance groups and fleets. Both are pools of capacity that do one thing at a time."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 from emr_reconciler.simulator import echo
@@ -36,6 +37,7 @@ class Pool(ABC):
         self._resize: _Resize | None = None
         self._work = Timer()
         self._stale_views: list[tuple[Change, Json]] = []
+        self._version = self._attempted_version = self._applied_version = 0
 
     def view(self) -> Json:
         for change, view in self._stale_views:
@@ -70,10 +72,35 @@ class Pool(ABC):
     def end(self) -> None:
         self.phase, self.running, self._end_time = "TERMINATED", Capacity(), self._world.now
 
+    def _queue_reconfiguration(self) -> None:
+        self._version += 1
+        if self._work.action is None:
+            self._start_next()
+
     def _start_next(self) -> None:
-        if self._resize is None:
-            return
-        resize, self._resize = self._resize, None
+        if self._resize:
+            self._start_resize(self._resize)
+        elif self._work.action is None and self._attempted_version != self._version:
+            self._start_reconfiguration()
+
+    def _start_reconfiguration(self) -> None:
+        conclude, version, previous_phase = self._begin_reconfiguring(), self._version, self.phase
+        fails = self._world.outcomes.failed_reconfigurations.take()
+
+        def finish() -> None:
+            conclude(not fails)
+            if fails:
+                message = f"Reconfiguration failed and was reverted to version {self._applied_version}."
+                self._settle(previous_phase, Message=message)
+            else:
+                self._applied_version = version
+                self._settle(previous_phase)
+
+        self.phase, self._attempted_version = "RECONFIGURING", version
+        self._work = self._world.after(self._world.timings.reconfiguring, finish)
+
+    def _start_resize(self, resize: _Resize) -> None:
+        self._resize = None
         # For a moment after the call the pool still reads as it did.
         unnoticed = self._world.timings.resizing / 10
 
@@ -103,6 +130,10 @@ class Pool(ABC):
         return {"Id": self.id, "Status": status} | self._details()
 
     @abstractmethod
+    def _begin_reconfiguring(self) -> Callable[[bool], None]:
+        """Returns what to call at the end, with whether it succeeded."""
+
+    @abstractmethod
     def _details(self) -> Json: ...
 
 
@@ -113,32 +144,20 @@ class Group(Pool):
         self.shrink_policy: Json = {}
         self._configurations: list[Json] = config.get("Configurations", [])
         self._applied = self._configurations
-        self._version = self._attempted_version = self._applied_version = 0
 
     def reconfigure(self, configurations: list[Json], merge: bool) -> None:
         self._configurations = _merged(self._applied, configurations) if merge else configurations
-        self._version += 1
-        if self._work.action is None:
-            self._start_next()
+        self._queue_reconfiguration()
 
-    def _start_next(self) -> None:
-        super()._start_next()
-        if self._work.action or self._attempted_version == self._version:
-            return
-        configurations, version, previous_phase = self._configurations, self._version, self.phase
-        fails = self._world.outcomes.failed_reconfigurations.take()
+    def _begin_reconfiguring(self) -> Callable[[bool], None]:
+        attempted = self._configurations
 
-        def finish() -> None:
-            if fails:
-                # The instances go back. What was requested stays on show, ahead of what was applied.
-                message = f"Reconfiguration failed and was reverted to version {self._applied_version}."
-                self._settle(previous_phase, Message=message)
-            else:
-                self._applied, self._applied_version = configurations, version
-                self._settle(previous_phase)
+        def conclude(succeeded: bool) -> None:
+            # After a failure, what was requested stays on show, ahead of what was applied.
+            if succeeded:
+                self._applied = attempted
 
-        self.phase, self._attempted_version = "RECONFIGURING", version
-        self._work = self._world.after(self._world.timings.reconfiguring, finish)
+        return conclude
 
     def _details(self) -> Json:
         details = {
@@ -163,6 +182,23 @@ class Group(Pool):
 class Fleet(Pool):
     def __init__(self, world: World, config: Json) -> None:
         super().__init__(world, "if", config["InstanceFleetType"], config, fleet_target(config))
+        self.configurations = self._applied = configurations_by_type(config)
+
+    def reconfigure(self, configurations: dict[str, list[Json]]) -> None:
+        self.configurations = configurations
+        self._queue_reconfiguration()
+
+    def _begin_reconfiguring(self) -> Callable[[bool], None]:
+        attempted = self.configurations
+
+        def conclude(succeeded: bool) -> None:
+            # A fleet shows no versions, so after a failure it shows what it went back to.
+            if succeeded:
+                self._applied = attempted
+            elif self.configurations is attempted:
+                self.configurations = self._applied
+
+        return conclude
 
     def _details(self) -> Json:
         return pick(self.config, "Name", "LaunchSpecifications", "ResizeSpecifications", "Context") | {
@@ -172,9 +208,16 @@ class Fleet(Pool):
             "ProvisionedOnDemandCapacity": self.running.on_demand,
             "ProvisionedSpotCapacity": self.running.spot,
             "InstanceTypeSpecifications": [
-                echo.instance_type(config) for config in reversed(self.config["InstanceTypeConfigs"])
+                echo.instance_type(config | {"Configurations": self.configurations.get(config["InstanceType"], [])})
+                for config in reversed(self.config["InstanceTypeConfigs"])
             ],
         }
+
+
+def configurations_by_type(fleet: Json) -> dict[str, list[Json]]:
+    """A type that is sent without configurations keeps those that it has."""
+    types = fleet.get("InstanceTypeConfigs", [])
+    return {each["InstanceType"]: each["Configurations"] for each in types if each.get("Configurations")}
 
 
 def fleet_target(config: Json) -> Capacity:

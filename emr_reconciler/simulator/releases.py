@@ -47,6 +47,16 @@ def has_cluster_policies(version: Version) -> bool:
     return version >= (5, 30, 0) and version[:2] != (6, 0)
 
 
+def has_fleets(version: Version) -> bool:
+    return version >= (4, 8) and version[:2] != (5, 0)
+
+
+def has_three_masters(version: Version, in_a_fleet: bool) -> bool:
+    if not in_a_fleet:
+        return version >= (5, 23)
+    return version >= (6, 12) or version in ((5, 36, 1), (5, 36, 2), (6, 8, 1), (6, 9, 1), (6, 10, 1), (6, 11, 1))
+
+
 def installed_applications(requested: list[Json], version: Version) -> list[Json]:
     """Sorted, in EMR's spelling. The release's number stands in for each application's version."""
     spark_release = version >= (8,)

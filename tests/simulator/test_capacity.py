@@ -111,6 +111,34 @@ def test_fleets(emr, clock):
     )
 
 
+def test_a_fleet_takes_time_to_reconfigure_and_rolls_back(emr, sim, clock):
+    cluster_id = emr.launch_and_wait(fleets=[fleet("MASTER"), fleet("CORE", 2)])
+
+    def send(**fields):
+        change = {"InstanceTypeConfigs": [{"InstanceType": "m5.xlarge", **fields}]}
+        change["InstanceFleetId"] = emr.fleet(cluster_id, "CORE")["Id"]
+        emr("ModifyInstanceFleet", ClusterId=cluster_id, InstanceFleet=change)
+
+    def after(seconds):
+        clock.advance(seconds)
+        core = emr.fleet(cluster_id, "CORE")
+        return core["Status"]["State"], core["InstanceTypeSpecifications"][0]["Configurations"]
+
+    send(Configurations=site(a="1"))
+    assert [after(0), after(600)] == [("RECONFIGURING", site(a="1")), ("RUNNING", site(a="1"))]
+    sim.fail_reconfigurations()
+    send(Configurations=site(a="2"))
+    assert [after(0), after(600)] == [("RECONFIGURING", site(a="2")), ("RUNNING", site(a="1"))]
+    send(WeightedCapacity=2)
+    assert after(0) == ("RUNNING", site(a="1"))
+
+
+def test_three_masters_are_reconfigured_only_from_5_27(emr):
+    cluster_id = emr.launch_and_wait(ReleaseLabel="emr-5.26.0", groups=[group("MASTER", 3), group("CORE", 4)])
+    with pytest.raises(ServiceError, match="Reconfiguration is not supported"):
+        emr.modify_group(cluster_id, "CORE", Configurations=site(a="1"))
+
+
 def test_an_auto_scaling_policy_gains_a_status_and_a_dimension(emr):
     cluster_id = emr.launch_and_wait(AutoScalingRole="scaler")
     alarm = {"ComparisonOperator": "LESS_THAN", "MetricName": "Memory", "Period": 300, "Threshold": 15}

@@ -37,6 +37,12 @@ def bootstrap_actions(count):
         ({"groups": [group("MASTER", 2)]}, "1 or 3"),
         ({"groups": [group("MASTER"), group("TASK")]}, "requires a core"),
         ({"groups": [group("MASTER", BidPrice="1")]}, "bid price"),
+        ({"ReleaseLabel": "emr-5.22.0", "groups": [group("MASTER", 3)]}, "Multiple master nodes are not"),
+        ({"ReleaseLabel": "emr-6.11.0", "fleets": [fleet("MASTER", 3)]}, "Multiple master nodes are not"),
+        ({"groups": [group("MASTER", 3, Market="SPOT")]}, "On-Demand"),
+        ({"ReleaseLabel": "emr-5.0.3", "fleets": [fleet("MASTER")]}, "InstanceFleets is not supported"),
+        ({"ReleaseLabel": "emr-6.14.0", "EbsRootVolumeIops": 3000}, "EbsRootVolumeIops is not supported"),
+        ({"Instances": {"EmrManagedMasterSecurityGroup": "sg-1"}}, "Both EMR managed"),
         ({"fleets": [fleet("CORE")]}, "master instance fleet is required"),
     ],
 )
