@@ -27,7 +27,10 @@ _REARRANGEMENTS: list[type[events.FileSystemEvent]] = [
     events.DirCreatedEvent,
     events.DirDeletedEvent,
     events.DirMovedEvent,
+    events.EventsLostEvent,
 ]
+# A change of mode or owner can make a file readable.
+_EDITS: list[type[events.FileSystemEvent]] = [events.FileModifiedEvent, events.FileAttribEvent, events.DirAttribEvent]
 
 log = structlog.get_logger()
 
@@ -80,7 +83,7 @@ class _Watcher(events.FileSystemEventHandler):
             self._observer.start()
             # The parents come first, so a root that is missing just now is seen when it returns.
             for folder, is_root in (*watches, (self._root, True)):
-                wanted = [*_REARRANGEMENTS, events.FileModifiedEvent] if is_root else _REARRANGEMENTS
+                wanted = _REARRANGEMENTS + _EDITS if is_root else _REARRANGEMENTS
                 with suppress(FileNotFoundError, NotADirectoryError):
                     self._observer.schedule(self, str(folder), recursive=is_root, event_filter=wanted)
         except OSError as error:
@@ -102,7 +105,7 @@ class _Watcher(events.FileSystemEventHandler):
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
         for path in (Path(os.fsdecode(name)) for name in (event.src_path, event.dest_path) if name):
-            if path in self._anchors:
+            if path in self._anchors or isinstance(event, events.EventsLostEvent):
                 self._stale.set()
             elif not path.is_relative_to(self._root) or ".git" in path.relative_to(self._root).parts:
                 continue

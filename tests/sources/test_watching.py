@@ -3,10 +3,13 @@ import shutil
 import threading
 import time
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import pytest
 from structlog.testing import capture_logs
+from watchdog.events import EventsLostEvent
 from watchdog.observers.api import BaseObserver
 
 from emr_reconciler.sources import watching
@@ -89,6 +92,26 @@ def test_wakes_for_job_files_but_not_reads_git_or_logs(tmp_path):
         write_files(root, {"job.py": "edited"})
         assert woken.wait(10)
     assert set(threading.enumerate()) <= threads
+
+
+@pytest.mark.parametrize("name", ["team/a.yaml", "team"])
+def test_wakes_when_permissions_change(tmp_path, name):
+    write_files(tmp_path, {"team/a.yaml": ""})
+    woken = threading.Event()
+    with watching.watch(open_source(str(tmp_path)), woken.set):
+        (tmp_path / name).chmod(0o700)
+        assert woken.wait(10)
+
+
+@pytest.mark.parametrize("folder", ["jobs", "."])
+def test_wakes_when_the_kernel_has_dropped_events(tmp_path, monkeypatch, folder):
+    write_files(tmp_path, {"jobs/a.yaml": ""})
+    observer, woken = watching.Observer(), threading.Event()
+    monkeypatch.setattr(watching, "Observer", partial(next, chain([observer], iter(watching.Observer, None))))
+    with watching.watch(open_source(str(tmp_path / "jobs")), woken.set):
+        [emitter] = (each for each in observer.emitters if Path(each.watch.path) == tmp_path / folder)
+        emitter.queue_event(EventsLostEvent(emitter.watch.path, is_directory=True))
+        assert woken.wait(10)
 
 
 def test_wakes_though_events_never_stop(tmp_path, monkeypatch):
