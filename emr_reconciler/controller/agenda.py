@@ -40,7 +40,10 @@ class Agenda:
     def audits_for_one_run(self, snapshot: Snapshot, courtesy: bool = True) -> set[str]:
         if self._settings.full and courtesy:
             return {*snapshot.manifests, *self._ledger.records}
-        overdue_before = self._clock.now() - self._settings.audit_interval
+        now, interval, head = self._clock.now(), self._settings.audit_interval, self._ledger.head
+        # What would be overdue by the next run is read now. Cron will most likely come back as soon as it last did.
+        until_next_run = min(now - ((head and head.surveyed_at) or now), interval / 6)
+        overdue_before = now + until_next_run - interval
         records, quota = self._ledger.records.values(), self._emr.pacer.quota
         return attention.audits_for_one_run(
             records, snapshot.manifests, overdue_before, lambda call: quota(call)[0] * courtesy
@@ -82,7 +85,7 @@ class Agenda:
                 last.job.cancel()  # between two calls, where all that it did is in the ledger
             else:
                 self.started += 1
-            background = self._background and priority > Priority.EDIT
+            background = self._background and priority > Priority.LAUNCH
             job = self._emr.scheduler.spawn(converge(id), priority, background)
             self._visits[id] = _Visit(job, inputs, same.errors if same else 0)
 

@@ -16,20 +16,21 @@ COURTESY_CALLS = 20
 class Priority(IntEnum):
     INTENT = 0
     EDIT = 1
-    STATE = 2
-    STEPS = 3
-    AUDIT = 4
+    LAUNCH = 2  # these come in hundreds, and take minutes anyway
+    STATE = 3
+    STEPS = 4
+    AUDIT = 5
 
 
 def priority(record: Record | None, inputs: str, listed: Mapping[str, str] | None, now: float) -> Priority | None:
     """Why to look, short of an audit. `listed` has the live clusters' states, if they were just listed."""
     if record is None:
-        return Priority.EDIT
+        return Priority.LAUNCH
     cluster, status = record.open_cluster, record.status
     if listed is not None and cluster and (cluster.id is None or any(run.state == "SENDING" for run in record.steps)):
         return Priority.INTENT
     if status.inputs != inputs or (status.wake_at or math.inf) <= now:
-        return Priority.EDIT
+        return Priority.EDIT if cluster else Priority.LAUNCH
     if listed is None:
         return None
     if cluster and listed.get(cluster.id or "") != cluster.state:

@@ -48,10 +48,6 @@ def converged(world, manifests):
     world.sim.calls.clear()
 
 
-def throttled(world):
-    return sum(call.error == "ThrottlingException" for call in world.sim.calls)
-
-
 def timed(*args, runs=1, program=COMMAND, codes=(0,)):
     """The median wall time of a whole process."""
     seconds = []

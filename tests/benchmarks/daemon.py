@@ -12,11 +12,12 @@ import time
 import urllib.request
 from contextlib import contextmanager
 
-from tests.benchmarks.bench import account, converged, fleet_of_clusters, show, throttled
+from tests.benchmarks.bench import account, converged, fleet_of_clusters, show
 from tests.benchmarks.week import SharedClock, run_daemon
 from tests.support.git import Repo
 from tests.support.manifests import as_text, step
 from tests.support.processes import COMMAND, eventually
+from tests.support.quota import throttled
 
 EDITS = 40
 

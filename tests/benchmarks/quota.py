@@ -9,9 +9,9 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 
 from emr_reconciler.controller.daemon import Daemon
-from tests.benchmarks.bench import account, converged, fleet_of_clusters, show, throttled, timed
+from tests.benchmarks.bench import account, converged, fleet_of_clusters, show, timed
 from tests.support.manifests import step
-from tests.support.rival import use_half_the_quota
+from tests.support.quota import longest_unaudited, throttled, use_half_the_quota
 from tests.support.world import quick_session
 
 TERRAFORM_READS = (
@@ -116,10 +116,7 @@ def hour():
                 world.sim.calls.clear()
                 cpu = time.thread_time()
                 _run_for(world, daemon, 3 * 3600)
-                cpu, last, bound = time.thread_time() - cpu, {}, 0
-                for call in (call for call in world.sim.calls if call.operation == "ListInstanceGroups"):
-                    bound = max(bound, call.at - last.get(call.params["ClusterId"], call.at))
-                    last[call.params["ClusterId"]] = call.at
+                cpu, bound = time.thread_time() - cpu, longest_unaudited(world, count)
                 figure = f"{world.sim.count() / 3:.0f} calls an hour, {throttled(world)} throttled"
                 figure += f"; drift bound {bound / 60:.1f} min"
                 show(

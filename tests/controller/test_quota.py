@@ -1,12 +1,10 @@
 """EMR's quota is the scarce resource. These hold call counts and simulated time, never real time."""
 
-from itertools import pairwise
-
 import pytest
 
 from emr_reconciler.controller.daemon import Daemon
 from tests.support.manifests import cluster, fleet, fleets, step
-from tests.support.rival import use_half_the_quota
+from tests.support.quota import longest_unaudited, throttled, use_half_the_quota
 
 IDLE = {"autoTerminationPolicy": {"idleTimeout": 604_800}}
 
@@ -17,10 +15,6 @@ def launch(world, count, **spec):
     world.sim.quotas = True
     world.clock.advance(60)
     world.sim.calls.clear()
-
-
-def throttled(world):
-    return sum(call.error == "ThrottlingException" for call in world.sim.calls)
 
 
 @pytest.mark.parametrize(
@@ -48,10 +42,10 @@ def test_a_full_audit_costs_two_calls_a_cluster_and_one_for_each_policy(world, s
 
 def test_cron_audits_every_cluster_within_the_interval(world):
     launch(world, 90)
-    for each in world.clusters:
-        world.sim.call("SetTerminationProtection", JobFlowIds=[each.id], TerminationProtected=True)
-    world.settle(passes=7)
-    assert len({call.params["ClusterId"] for call in world.sim.calls if call.operation == "ListInstanceGroups"}) == 90
+    for _ in range(16):
+        world.once()
+        world.clock.advance(300 - world.clock.now() % 300)
+    assert longest_unaudited(world, 90) <= 1800
 
 
 def test_launches_keep_to_the_quota_and_do_not_hold_up_an_edit(world):
@@ -79,11 +73,7 @@ def test_a_daemon_keeps_the_audit_interval_on_a_third_of_the_quota(world):
     while world.clock.now() < began + 1800:
         daemon.tick()
     daemon.reconciler.ledger.store.close()
-    audits = {}
-    for call in (call for call in world.sim.calls if call.operation == "ListInstanceGroups"):
-        audits.setdefault(call.params["ClusterId"], []).append(call.at)
-    assert len(audits) == 150
-    assert max(later - earlier for times in audits.values() for earlier, later in pairwise(times)) <= 600
+    assert longest_unaudited(world, 150) <= 600
     assert world.sim.count("DescribeCluster") <= 1800 / 3 + 5
     assert (daemon.error, throttled(world)) == (None, 0)
 
