@@ -33,6 +33,8 @@ def faults(manifest: Manifest, max_instances: int | None, unread: Collection[Fie
     yield from _configurations(spec)
     yield from step_faults(manifest, lost, {path[2] for path in unread if path[1:2] == ("steps",) and path[2:]})
     yield from _roles(spec, lost)
+    if lost.isdisjoint(("instances", "emrmanagedmastersecuritygroup", "emrmanagedslavesecuritygroup")):
+        yield from _security_groups(spec.instances)
     if "loguri" not in lost:
         yield from _logs(spec)
     if lost.isdisjoint(("releaselabel", "amiversion")):
@@ -68,11 +70,25 @@ def _applications(spec: Spec) -> Iterator[Fault]:
 
 
 def _roles(spec: Spec, lost: set[str]) -> Iterator[Fault]:
+    """The API's model has these as optional, but EMR refuses a launch without them."""
+    for field, role, usual in (
+        ("serviceRole", spec.service_role, "EMR_DefaultRole"),
+        ("jobFlowRole", spec.job_flow_role, "EMR_EC2_DefaultRole"),
+    ):
+        if not role and fold(field) not in lost:
+            cause = f"{field} is required, as in {usual}, which `aws emr create-default-roles` makes"
+            yield Fault(("spec",), cause, at_key=True)
     groups = spec.instances.instance_groups if lost.isdisjoint(_SIZES) else ()
     scales = any(isinstance(group.auto_scaling_policy, AutoScalingPolicy) for group in groups)
     if scales and not spec.auto_scaling_role and "autoscalingrole" not in lost:
         cause = "an autoScalingPolicy needs an autoScalingRole, as in EMR_AutoScaling_DefaultRole"
         yield Fault(("spec",), cause, at_key=True)
+
+
+def _security_groups(instances: Instances) -> Iterator[Fault]:
+    if bool(instances.emr_managed_master_security_group) != bool(instances.emr_managed_slave_security_group):
+        cause = "give both emrManagedMasterSecurityGroup and emrManagedSlaveSecurityGroup, or neither"
+        yield Fault(_INSTANCES, cause, at_key=True)
 
 
 def _logs(spec: Spec) -> Iterator[Fault]:

@@ -67,7 +67,7 @@ def _ec2_attributes(request: Json, region: str) -> Json:
         RequestedEc2SubnetIds=subnets,
         Ec2AvailabilityZone=zones[-1] if zones else f"{region}a",
         RequestedEc2AvailabilityZones=zones,
-        IamInstanceProfile=request.get("JobFlowRole", "EMR_EC2_DefaultRole"),
+        IamInstanceProfile=request["JobFlowRole"],
         EmrManagedMasterSecurityGroup=instances.get("EmrManagedMasterSecurityGroup", "sg-0000000000000000a"),
         EmrManagedSlaveSecurityGroup=instances.get("EmrManagedSlaveSecurityGroup", "sg-0000000000000000b"),
         AdditionalMasterSecurityGroups=instances.get("AdditionalMasterSecurityGroups", [])[::-1],

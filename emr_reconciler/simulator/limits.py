@@ -24,6 +24,8 @@ def check_launch(request: Json, version: Version) -> None:
     require(not re.search(r"[<>$|`]", request["Name"]), "The cluster name cannot contain <, >, $, | or `.")
     require(len(request.get("BootstrapActions", [])) <= 16, "A cluster can have at most 16 bootstrap actions.")
     require(re.match(r"s3[an]?://.", request.get("LogUri", "s3://unset")), "The log URI must be an S3 path.")
+    require(request.get("JobFlowRole"), "InstanceProfile is required for creating cluster.")
+    require(request.get("ServiceRole"), "ServiceRole is required for creating cluster.")
     if "AmiVersion" in request:
         excluded, by = ("Applications", "Configurations"), "an AMI version"
     else:

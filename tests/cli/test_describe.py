@@ -15,7 +15,7 @@ def launch(world, name, *args, alive=True, **request):
     instances = {"MasterInstanceType": "m5.xlarge", "InstanceCount": 1, "KeepJobFlowAliveWhenNoSteps": alive}
     steps = [{"Name": "s", "ActionOnFailure": "TERMINATE_CLUSTER", "HadoopJarStep": {"Jar": "a.jar", "Args": [*args]}}]
     request = {"Name": name, "ReleaseLabel": "emr-7.13.0", "Instances": instances, "Steps": steps} | request
-    return world.sim.call("RunJobFlow", **request)["JobFlowId"]
+    return world.sim.call("RunJobFlow", **{"ServiceRole": "role", "JobFlowRole": "profile"} | request)["JobFlowId"]
 
 
 def described(world, *options):

@@ -56,7 +56,7 @@ def test_a_rename_with_a_pinned_id_is_no_diff(world):
     ("edit", "field"),
     [
         ({"logUri": "s3://other/emr"}, "logUri"),
-        ({"instances": {"emrManagedMasterSecurityGroup": "sg-2"}}, "instances.emrManagedMasterSecurityGroup"),
+        ({"instances": {"serviceAccessSecurityGroup": "sg-2"}}, "instances.serviceAccessSecurityGroup"),
         ({"instances": {"slaveInstanceType": "r5.xlarge"}}, "instances.slaveInstanceType"),
         ({"name": "renamed"}, "name"),
     ],

@@ -34,7 +34,8 @@ def launch_request(keep_alive=True, protected=False, groups=None, fleets=None, *
         instances["InstanceFleets"] = fleets
     else:
         instances |= {"MasterInstanceType": "m5.xlarge", "SlaveInstanceType": "m5.xlarge", "InstanceCount": 3}
-    request = {"Name": "test", "ReleaseLabel": "emr-7.13.0", "Instances": instances, **more}
+    request = {"Name": "test", "ReleaseLabel": "emr-7.13.0", "Instances": instances}
+    request |= {"ServiceRole": "role", "JobFlowRole": "profile", **more}
     return {name: value for name, value in request.items() if value is not None}
 
 

@@ -17,6 +17,8 @@ def bootstrap_actions(count):
         ({"Name": "x" * 257}, "less than or equal to 256"),
         ({"Name": "a\x07"}, "regular expression"),
         ({"Name": "a|b"}, "cluster name"),
+        ({"ServiceRole": None}, "ServiceRole is required"),
+        ({"JobFlowRole": None}, "InstanceProfile is required"),
         ({"Nmae": "x"}, "be part of the API"),
         ({"StepConcurrencyLevel": True}, "of type integer"),
         ({"Steps": [step(action="RETRY")]}, "'steps.1.member.actionOnFailure' .* enum"),

@@ -19,7 +19,7 @@ SAME_MANIFEST = {
     "snake_case": edited("instanceCount", "instance_count"),
     "tag list": edited("{team: data}", "[{Key: team, Value: data}]"),
     "application objects": edited("[Spark, Hive]", "[{Name: Spark}, {Name: Hive}]"),
-    "empty values": WAREHOUSE + "  configurations: []\n  serviceRole:\n  kerberosAttributes: {}\n",
+    "empty values": WAREHOUSE + "  configurations: []\n  autoScalingRole:\n  kerberosAttributes: {}\n",
     "merges": edited("{team: data}", "{<<: [{team: data}, {team: other}]}"),
     "overridden merge": edited("{team: data}", "{team: data, <<: {team: other}}"),
     "anchors": edited("m5.xlarge\n    slaveInstanceType: m5.xlarge", "&t m5.xlarge\n    slaveInstanceType: *t"),
@@ -46,7 +46,7 @@ MISTAKES = [
     (edited("releaseLabel", "releaseLable"), "6:3: unknown field 'releaseLable'; did you mean releaseLabel?"),
     (edited("slaveInstanceType", "coreInstanceType"), "did you mean slaveInstanceType?"),
     (edited("logUri: s3://logs/emr", "LogUri.$: $.Logs"), "Step Functions"),
-    (edited("      hive:", "      sql:"), "17:7: unknown field 'sql'"),
+    (edited("      hive:", "      sql:"), "19:7: unknown field 'sql'"),
     (edited("    keepJob", "  keepJob"), "it belongs under spec.instances"),
     (edited("    keepJobFlowAliveWhenNoSteps: true\n", ""), "10:3: keepJobFlowAliveWhenNoSteps is required: true for"),
     (edited("[Spark, Hive]", "Spark, Hive"), "for example, applications: [Spark, Hive]"),
@@ -64,7 +64,7 @@ MISTAKES = [
     (edited("Hive]", "\n<<<<<<< HEAD\n Hive,\n=======\n Pig,\n>>>>>>> theirs\n ]"), "merge-conflict mark"),
     (edited("apiVersion: ", "apiVersion:\xa0"), "1:12: the line holds a no-break space"),
     (edited("JobFlow\nmeta", "JobFlw\nmeta"), "did you mean JobFlow?"),
-    (WAREHOUSE + "  logUri: s3://other\n", "20:3: 'logUri' is given twice"),
+    (WAREHOUSE + "  logUri: s3://other\n", "22:3: 'logUri' is given twice"),
     (WAREHOUSE + "  log_uri: s3://other\n", "in two spellings"),
     (WAREHOUSE + "  lifecycle: {state: abzent}\n", "did you mean absent?"),
     (f"```yaml\n{WAREHOUSE}```\n", "Markdown"),
@@ -95,7 +95,7 @@ def test_faults_of_spelling_type_substitution_and_rule_come_together():
         .replace("Count: 3", "Count: many")
         .replace("  steps:\n", "  steps:\n    - {name: a, comand: [ls]}\n")
     )
-    assert [problem.line for problem in load(text).problems] == [6, 8, 9, 13, 16, 17]
+    assert [problem.line for problem in load(text).problems] == [6, 8, 9, 13, 18, 19]
 
 
 @pytest.mark.parametrize(

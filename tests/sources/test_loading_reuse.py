@@ -10,19 +10,19 @@ def template(name, body=""):
 
 
 def test_maps_merge_deeply_lists_are_replaced_and_later_layers_win():
-    base = template("base", "spec: {Tags: {team: x, cost: a}, applications: [Pig], ServiceRole: one}")
-    more = template("more", "spec: {extends: base, serviceRole: two, instances: {ec2KeyName: key}}")
+    base = template("base", "spec: {Tags: {team: x, cost: a}, applications: [Pig], CustomAmiId: one}")
+    more = template("more", "spec: {extends: base, customAmiId: two, instances: {ec2KeyName: key}}")
     sent = request(WAREHOUSE + "  extends: [more, base]\n", base, more)
     assert {tag["Key"]: tag["Value"] for tag in sent["Tags"]} == {"team": "data", "cost": "a"}
     assert sent["Applications"] == [{"Name": "Spark"}, {"Name": "Hive"}]
-    assert (sent["ServiceRole"], sent["Instances"]["Ec2KeyName"]) == ("two", "key")
+    assert (sent["CustomAmiId"], sent["Instances"]["Ec2KeyName"]) == ("two", "key")
 
 
 def test_a_job_flow_sets_the_vars_that_its_template_uses():
     base = template("base", "vars: {size: 10, env: dev, role: 'r-${{ vars.env }}'}")
-    base += "spec:\n  ebsRootVolumeSize: ${{ vars.size }}\n  serviceRole: ${{vars.role}}\n"
+    base += "spec:\n  ebsRootVolumeSize: ${{ vars.size }}\n  customAmiId: ${{vars.role}}\n"
     sent = request(WAREHOUSE + "  extends: base\nvars: {env: prod}\n", base)
-    assert (sent["EbsRootVolumeSize"], sent["ServiceRole"]) == (10, "r-prod")
+    assert (sent["EbsRootVolumeSize"], sent["CustomAmiId"]) == (10, "r-prod")
 
 
 def test_other_dollars_stay_literal_and_secrets_wait():
@@ -33,7 +33,7 @@ def test_other_dollars_stay_literal_and_secrets_wait():
 def test_an_edit_to_a_template_reaches_a_job_flow_that_was_loaded_before():
     loader, text = Loader(), WAREHOUSE + "  extends: base\n"
     for role in ("one", "two"):
-        assert request(text, template("base", f"spec: {{serviceRole: {role}}}"), loader=loader)["ServiceRole"] == role
+        assert request(text, template("base", f"spec: {{customAmiId: {role}}}"), loader=loader)["CustomAmiId"] == role
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,8 @@ spec:
     slaveInstanceType: m5.xlarge
     instanceCount: 3
     keepJobFlowAliveWhenNoSteps: true
+  serviceRole: EMR_DefaultRole
+  jobFlowRole: EMR_EC2_DefaultRole
   steps:
     - name: load
       hive:
