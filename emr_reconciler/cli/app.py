@@ -1,5 +1,6 @@
 """The `emr-reconciler` command."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -20,28 +21,35 @@ from emr_reconciler.cli import (
     simulation,
 )
 from emr_reconciler.cli.exits import Exit
+from emr_reconciler.cli.options import NamingVariables
 from emr_reconciler.model.problems import UserError
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
-for command in (
-    reconcile.reconcile,
-    plan.plan,
-    offline.validate,
-    offline.render,
-    offline.schema,
-    records.status,
-    history.history,
-    logs.logs,
-    describe.describe,
-    importing.import_,
-    records.resolve,
-    records.approve,
-    run_local.run_local,
-    demo.demo,
-    simulation.simulator,
+for command, summary in (
+    (reconcile.reconcile, "Make EMR agree with the manifests, once or as a daemon."),
+    (plan.plan, "Show what reconcile would do, and why."),
+    (offline.validate, "Check the manifests, without AWS."),
+    (offline.render, "Print a job flow's RunJobFlow request."),
+    (offline.schema, "Print the manifests' JSON Schema, for editors."),
+    (records.status, "Show every job flow, problems first."),
+    (history.history, "List a job flow's runs, steps and actions."),
+    (logs.logs, "Say why a step or a launch failed."),
+    (describe.describe, "Print clusters as DescribeJobFlows did."),
+    (importing.import_, "Write a manifest for a cluster, a request or an mrjob.conf."),
+    (records.resolve, "Retry or skip work that failed or is held."),
+    (records.approve, "Allow a set of terminations that was blocked."),
+    (run_local.run_local, "Run a streaming or mrjob step on local files."),
+    (demo.demo, "Watch a cluster's life, with no AWS account."),
+    (simulation.simulator, "Serve a simulated EMR to practise on."),
 ):
-    app.command(command.__name__.strip("_").replace("_", "-"))(command)
+    name = command.__name__.strip("_").replace("_", "-")
+    app.command(name, cls=NamingVariables, short_help=summary)(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -58,7 +66,7 @@ def overview(
 ) -> None:
     """Keep Amazon EMR as the manifests in a directory or Git repository declare it.
 
-    New here? `emr-reconciler demo` needs no AWS account. Settings can also be given as EMR_RECONCILER_<FLAG>.
+    New here? `emr-reconciler demo` needs no AWS account. Most options can also be set as EMR_RECONCILER_<FLAG>.
 
     \b
     Exit codes: 0 fine or progressing, 1 bad input or an AWS error, 2 usage,
@@ -67,6 +75,9 @@ def overview(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Keeps results and errors in order under 2>&1, and meets a closed pipe here rather than as Python exits.
+        sys.stdout.reconfigure(line_buffering=True)
     try:
         app(prog_name="emr-reconciler")
     except UserError as error:

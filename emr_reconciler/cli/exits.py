@@ -8,6 +8,7 @@ class Exit(IntEnum):
     ERROR = 1
     NEEDS_A_PERSON = 3
     CHANGES = 4
+    INTERRUPTED = 130
 
     @classmethod
     def of(cls, error: bool, needs_a_person: bool, changes: bool = False) -> "Exit":

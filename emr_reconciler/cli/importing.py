@@ -26,7 +26,9 @@ def import_(
     select: Annotated[
         str | None, typer.Option("--select", metavar="KEY", help="Which request, if the file has several.")
     ] = None,
-    name: Annotated[str | None, typer.Option("--name", help="The manifest's name. Default: the cluster's.")] = None,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="The manifest's name. Default: the cluster's.")
+    ] = None,
     every: Annotated[bool, typer.Option("--all", help="Every live cluster in the region. Needs --out.")] = False,
     out: Annotated[
         Path | None, typer.Option("--out", metavar="DIR", help="The folder for --all. Nothing is overwritten.")

@@ -5,15 +5,30 @@ import sys
 
 import structlog
 
+_NOT_FOR_PEOPLE = ("operation", "revision")
+
+
+def _for_people(_logger: object, _method: str, entry: structlog.typing.EventDict) -> str:
+    """As in `09:30:00 warehouse: launch: there is no cluster yet (cluster j-2AXXXXXXGAPLF)`."""
+    from emr_reconciler.cli.tables import plain
+
+    time, level, traceback = entry.pop("timestamp"), entry.pop("level"), entry.pop("exception", None)
+    words = [entry.pop(key, None) for key in ("job_flow", "event", "reason", "detail", "error")]
+    if level != "info" and level not in words:
+        words.insert(0, level)
+    rest = ", ".join(f"{key} {value}" for key, value in entry.items() if key not in _NOT_FOR_PEOPLE)
+    line = f"{time} {': '.join(str(each) for each in words if each)}" + f" ({rest})" * bool(rest)
+    return "\n".join(filter(None, [plain(line).plain, traceback]))
+
 
 def configure_logs(level: int = logging.INFO) -> None:
     processors: list[structlog.typing.Processor] = [structlog.processors.add_log_level]
     if sys.stderr.isatty():
-        # The default traceback shows local variables, and those can hold secrets.
-        renderer = structlog.dev.ConsoleRenderer(
-            exception_formatter=structlog.dev.plain_traceback, pad_event_to=10, sort_keys=False
-        )
-        processors += [structlog.processors.TimeStamper("%H:%M:%S", utc=False), renderer]
+        processors += [
+            structlog.processors.TimeStamper("%H:%M:%S", utc=False),
+            structlog.processors.format_exc_info,  # a rich traceback shows local variables, and those can hold secrets
+            _for_people,
+        ]
     else:
         processors += [
             structlog.processors.TimeStamper("iso"),

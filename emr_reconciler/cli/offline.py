@@ -45,11 +45,15 @@ def validate(source: SourceArgument, ref: Ref = None, path: SubPath = None, max_
 
 def render(
     source: SourceArgument,
-    name: Annotated[str | None, typer.Option("--name", help="Needed if the source has several job flows.")] = None,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="Needed if the source has several job flows.")
+    ] = None,
     ref: Ref = None,
     path: SubPath = None,
     staging: Staging = None,
-    region: Annotated[str | None, option("--region", "For EMR's own jars. Default: the AWS configuration's.")] = None,
+    region: Annotated[
+        str | None, option("--region", "For EMR's own jars. Default: the AWS configuration's.", metavar="REGION")
+    ] = None,
 ) -> None:
     """Print a job flow's RunJobFlow request as JSON, steps included. Needs no AWS.
 

@@ -6,11 +6,25 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 
 def option(flag: str, help: str, **more: Any) -> Any:
     variable = "EMR_RECONCILER_" + flag.removeprefix("--").upper().replace("-", "_")
     return typer.Option(flag, help=help, envvar=variable, show_envvar=False, **more)
+
+
+class NamingVariables(TyperCommand):
+    """Blames a bad value on the variable that it came from, rather than on a flag that nobody typed."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        typed = {word.partition("=")[0] for word in args}
+        try:
+            return super().parse_args(ctx, args)
+        except typer.BadParameter as error:
+            if error.param and error.param.envvar and typed.isdisjoint(error.param.opts):
+                error.param_hint = str(error.param.envvar)
+            raise
 
 
 def duration(flag: str, help: str, zero: bool = False) -> Any:
@@ -102,6 +116,6 @@ MaxInstances = Annotated[
     int | None, option("--max-instances", "Refuse a manifest that could grow past this.", min=1, metavar="N")
 ]
 QuotaScale = Annotated[
-    float, option("--quota-scale", "Multiplies the EMR quotas that we assume.", min=0.01, max=1e9, metavar="X")
+    float, option("--quota-scale", "Multiplies the EMR quotas that we assume.", min=0.01, max=10**9, metavar="X")
 ]
 Output = Annotated[Format, option("--output", "The output format.")]

@@ -71,7 +71,7 @@ def _against_emr(source: "Source", settings: Settings, state: str | None) -> "Pr
 
     from emr_reconciler.aws.session import Aws
     from emr_reconciler.cli.logging_setup import configure_logs
-    from emr_reconciler.cli.plan_output import Preview
+    from emr_reconciler.cli.plan_output import Preview, schedules
     from emr_reconciler.cli.progress import showing_progress
     from emr_reconciler.cli.wiring import open_store
     from emr_reconciler.controller.reconciler import Reconciler
@@ -84,12 +84,14 @@ def _against_emr(source: "Source", settings: Settings, state: str | None) -> "Pr
         reconciler = Reconciler(source, Ledger(store, dry=True), aws, settings, SystemClock())
         try:
             with showing_progress(reconciler):
+                reconciler.ledger.refresh()
+                before = schedules(reconciler.ledger.records.values())
                 reconciler.once()
         except SourceError:
             # With no ledger and no valid manifest there is no pass, but a pull request still needs its comment.
             if not (reconciler.desired.snapshot and reconciler.desired.problems):
                 raise
-    return Preview.of(reconciler)
+    return Preview.of(reconciler, before)
 
 
 def _against_file(source: "Source", settings: Settings, state: str | None, file: Path) -> "Preview":
@@ -108,6 +110,8 @@ def _against_file(source: "Source", settings: Settings, state: str | None, file:
             raise SourceError(f"{source.label} holds no JobFlow manifests; check the path")
         saved = SavedPlan(desired, flows, records, now)
         plans = saved.plans()
+    if not state and any(action.verb == "submit" for plan in plans.values() for action in plan.actions[:1]):
+        notes.append("no ledger was read, so steps that ran on an earlier cluster show as due; pass --state FILE")
     if saved.not_compared:
         notes.append(f"not compared, since the file cannot show them: {', '.join(sorted(saved.not_compared))}")
     return Preview.of_plans(desired, plans, [plan.record for plan in plans.values()], notes)

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from rich.text import Text
@@ -13,8 +13,9 @@ from emr_reconciler.cli.exits import Exit
 from emr_reconciler.cli.options import PlanFormat
 from emr_reconciler.cli.tables import finding_line, plain, print_lines
 from emr_reconciler.model.actions import Action, Plan, Verb
-from emr_reconciler.model.record import Change, Record
+from emr_reconciler.model.record import JOB, Change, Record
 from emr_reconciler.model.report import Report, reports
+from emr_reconciler.model.times import iso
 
 if TYPE_CHECKING:
     from emr_reconciler.controller.desired import Desired
@@ -34,12 +35,25 @@ _VERBS: dict[Verb, tuple[str, str]] = {
     "release": ("-", "to wind down"),
     "terminate": ("-", "to terminate"),
 }
+Schedules = Mapping[str, Mapping[str, str]]  # by job flow, then by the field's path
+
+
+def schedules(records: Iterable[Record]) -> Schedules:
+    return {
+        record.id: {
+            "lifecycle.schedule" if scope == JOB else f"steps[{scope}].schedule": f"{each.cron} ({each.time_zone})"
+            for scope, each in record.triggers.items()
+            if each.cron
+        }
+        for record in records
+    }
 
 
 @dataclass(frozen=True)
 class Entry:
     flow: Report
     actions: tuple[Action, ...]
+    new_schedules: tuple[Change, ...] = ()  # they send nothing now, but will
 
     @property
     def held_changes(self) -> list[Change]:
@@ -49,7 +63,7 @@ class Entry:
 
     @property
     def differs(self) -> bool:
-        return bool(self.actions or self.flow.changes)
+        return bool(self.actions or self.flow.changes or self.new_schedules)
 
     @property
     def ends_cluster(self) -> bool:
@@ -60,7 +74,7 @@ class Entry:
         """How the summary counts it, apart from its actions."""
         if self.flow.has_error or self.flow.needs_a_person:
             return "in error" if self.flow.has_error else "needing a person"
-        if self.actions:
+        if self.actions or self.new_schedules:
             return None
         return "suspended" if self.flow.health == "suspended" else self.flow.sync.replace("unknown", "not compared")
 
@@ -73,8 +87,17 @@ class Preview:
     notes: Sequence[str] = ()
 
     @classmethod
-    def of(cls, reconciler: "Reconciler") -> "Preview":
-        return cls.of_plans(reconciler.desired, reconciler.plans, reconciler.ledger.records.values())
+    def of(cls, reconciler: "Reconciler", before: Schedules | None = None) -> "Preview":
+        records = reconciler.ledger.records.values()
+        preview = cls.of_plans(reconciler.desired, reconciler.plans, records)
+        return preview if before is None else preview._with_new_schedules(before, schedules(records))
+
+    def _with_new_schedules(self, before: Schedules, after: Schedules) -> "Preview":
+        def changes(id: str) -> tuple[Change, ...]:
+            old = before.get(id, {})
+            return tuple(Change(path, old.get(path), new) for path, new in after[id].items() if new != old.get(path))
+
+        return replace(self, entries=[replace(each, new_schedules=changes(each.flow.id)) for each in self.entries])
 
     @classmethod
     def of_plans(
@@ -95,6 +118,7 @@ class Preview:
         counts = Counter(dict.fromkeys((what for _, what in _VERBS.values()), 0))
         for entry in self.entries:
             counts.update({_VERBS[action.verb][1] for action in entry.actions})
+        counts["to schedule"] = sum(bool(entry.new_schedules) for entry in self.entries)
         lead = "Plan" if counts.total() else "No changes" if self.exit_code(True) is Exit.FINE else "No action"
         counts.update(filter(None, (entry.standing for entry in self.entries)))
         counts["in sync"] = counts.pop("in sync", 0)
@@ -148,6 +172,10 @@ def _entry_lines(entry: Entry) -> list[_Line]:
         sign = _VERBS[action.verb][0]
         heading = Text.assemble((action.verb, f"bold {_COLOURS[sign]}"), plain(f": {action.reason}"))
         lines += [_Line(sign, 0, heading), *_change_lines(action.changes)]
+    if entry.new_schedules:
+        when = f": the next slot is {iso(entry.flow.next_slot)}" if entry.flow.next_slot else ""
+        heading = Text.assemble(("schedule", "bold green"), when)
+        lines += [_Line("+", 0, heading), *_change_lines(entry.new_schedules)]
     # What is blocked or waiting comes last, so that the held changes stand under their cause.
     findings = sorted(entry.flow.findings, key=lambda finding: (finding.kind != "note", finding.kind == "blocked"))
     lines += [_Line("", 0, finding_line(finding)) for finding in findings]
@@ -175,7 +203,11 @@ def _document(preview: Preview) -> dict[str, object]:
         "summary": preview.summary,
         "problems": preview.problems,
         "notes": preview.notes,
-        "jobFlows": [each.flow.to_json() | {"actions": list(map(described, each.actions))} for each in preview.entries],
+        "jobFlows": [
+            each.flow.to_json()
+            | {"actions": list(map(described, each.actions)), "newSchedules": list(map(asdict, each.new_schedules))}
+            for each in preview.entries
+        ],
     }
 
 

@@ -70,13 +70,14 @@ def reconcile(
 
     \b
     Examples:
-      emr-reconciler reconcile manifests/ --once --wait
+      emr-reconciler reconcile manifests/ --wait
       emr-reconciler reconcile git@example.com:data/emr.git --path prod --prune --listen 8080
     """
     from contextlib import closing
 
     from emr_reconciler.aws.session import Aws
     from emr_reconciler.cli import running
+    from emr_reconciler.cli.hints import ledger_flags
     from emr_reconciler.cli.logging_setup import configure_logs
     from emr_reconciler.cli.monitoring import Monitoring, read_secret
     from emr_reconciler.cli.wiring import open_store
@@ -116,7 +117,7 @@ def reconcile(
         with closing(open_store(state, owner, aws)) as store:
             reconciler = Reconciler(opened, Ledger(store), aws, settings, SystemClock())
             if once or wait:
-                raise typer.Exit(running.run_once(reconciler, wait, stop, monitoring))
+                raise typer.Exit(running.run_once(reconciler, wait, stop, monitoring, ledger_flags(state, owner)))
             running.run_daemon(reconciler, stop, monitoring)
 
 

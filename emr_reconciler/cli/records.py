@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def status(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Only this job flow.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="Only this job flow.")] = None,
     output: Output = Format.TEXT,
     state: State = None,
     owner: Owner = "default",
@@ -40,6 +40,7 @@ def status(
         document = {"source": head.source, "revision": head.revision, "problems": head.problems, "warning": warning}
         print(json.dumps(document | {"jobFlows": [flow.to_json() for flow in flows]}, indent=2))
     else:
+        from emr_reconciler.cli.hints import ledger_flags, print_hints
         from emr_reconciler.cli.tables import print_status
 
         print_status(flows, now)
@@ -48,6 +49,7 @@ def status(
             *([f"warning: {warning}"] if warning else []),
         ]:
             print(line, file=sys.stderr)
+        print_hints(flows, ledger_flags(state, owner))
     error = bool(head.problems) or any(flow.has_error for flow in flows)
     raise typer.Exit(Exit.of(error, any(flow.needs_a_person for flow in flows)))
 
@@ -56,7 +58,9 @@ def resolve(
     name: NameArgument,
     retry: Annotated[bool, typer.Option("--retry", help="Run the failed or held work again.")] = False,
     skip: Annotated[bool, typer.Option("--skip", help="Take it as done, and go on.")] = False,
-    step: Annotated[str | None, typer.Option("--step", help="Only this step of a long-running cluster.")] = None,
+    step: Annotated[
+        str | None, typer.Option("--step", metavar="NAME", help="Only this step of a long-running cluster.")
+    ] = None,
     state: State = None,
     owner: Owner = "default",
 ) -> None:

@@ -18,8 +18,12 @@ def run_local(
             "--input", metavar="FILE", help="A file (.gz and .bz2 too), a folder, or - for standard input. Repeatable."
         ),
     ],
-    name: Annotated[str | None, typer.Option("--name", help="Needed if the source has several job flows.")] = None,
-    step: Annotated[str | None, typer.Option("--step", help="Needed if several steps could run locally.")] = None,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="Needed if the source has several job flows.")
+    ] = None,
+    step: Annotated[
+        str | None, typer.Option("--step", metavar="NAME", help="Needed if several steps could run locally.")
+    ] = None,
     python: Annotated[
         str | None, option("--python", "The interpreter for the job's Python. Default: from PATH.", metavar="PROGRAM")
     ] = None,

@@ -12,6 +12,7 @@ import structlog
 from emr_reconciler.aws.errors import AwsError, NoCredentials
 from emr_reconciler.aws.session import Aws
 from emr_reconciler.cli.exits import Exit
+from emr_reconciler.cli.hints import print_hints
 from emr_reconciler.cli.monitoring import Monitor, Monitoring
 from emr_reconciler.controller.daemon import LONGEST_BACKOFF, Daemon, holder
 from emr_reconciler.controller.reconciler import Reconciler
@@ -22,13 +23,18 @@ from emr_reconciler.model.report import Report, reports
 log = structlog.get_logger()
 
 
+class Stop(threading.Event):
+    by_ctrl_c = False
+
+
 @contextmanager
-def stop_signal() -> Iterator[threading.Event]:
+def stop_signal() -> Iterator[Stop]:
     """Set by SIGTERM or Ctrl-C. A second signal ends the process at once, which the ledger survives."""
-    stop = threading.Event()
+    stop = Stop()
 
     def on_signal(number: int, _: object) -> None:
         signal.signal(number, signal.SIG_DFL)
+        stop.by_ctrl_c = number == signal.SIGINT
         threading.Thread(target=stop.set).start()  # this thread may be holding the event's own lock
 
     before = {number: signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT)}
@@ -70,15 +76,15 @@ def run_daemon(reconciler: Reconciler, stop: threading.Event, monitoring: Monito
     log.info("stopped")
 
 
-def run_once(reconciler: Reconciler, wait: bool, stop: threading.Event, monitoring: Monitoring) -> Exit:
+def run_once(reconciler: Reconciler, wait: bool, stop: Stop, monitoring: Monitoring, ledger_flags: str) -> Exit:
     monitor = Monitor(reconciler, monitoring, lasting=False)
     try:
-        return _run_passes(reconciler, wait, stop, monitor)
+        return _run_passes(reconciler, wait, stop, monitor, ledger_flags)
     finally:
         monitor.finish()
 
 
-def _run_passes(reconciler: Reconciler, wait: bool, stop: threading.Event, monitor: Monitor) -> Exit:
+def _run_passes(reconciler: Reconciler, wait: bool, stop: Stop, monitor: Monitor, ledger_flags: str) -> Exit:
     from emr_reconciler.cli.progress import showing_progress
 
     try:
@@ -91,13 +97,21 @@ def _run_passes(reconciler: Reconciler, wait: bool, stop: threading.Event, monit
                     reconciler.once(stop, courtesy=False)
     except (LockTaken, Conflict) as taken:
         who = f"the lock is held by {taken}" if isinstance(taken, LockTaken) else "another controller is at work"
-        print(f"Nothing more done: {who}.")
+        status = f"emr-reconciler status {ledger_flags}".rstrip()
+        print(f"Nothing more done{', nor waited for' * wait}: {who}. `{status}` shows how it is going.")
         return Exit.FINE
     except AwsError:
         _print_writes(reconciler)
         raise
-    code = _print_result(reconciler, reports(reconciler.ledger.records.values()))
-    return Exit.FINE if stop.is_set() else code
+    flows = reports(reconciler.ledger.records.values())
+    code = _print_result(reconciler, flows)
+    print_hints(flows, ledger_flags)
+    if stop.is_set():
+        print("Stopped early. What was sent goes on in EMR; run this again to carry on.", file=sys.stderr)
+        return Exit.INTERRUPTED if stop.by_ctrl_c else Exit.FINE
+    if sys.stdout.isatty() and _unsettled(reconciler):
+        print("hint: `status` will show this until the next run; --wait follows it to the end", file=sys.stderr)
+    return code
 
 
 def _unsettled(reconciler: Reconciler) -> bool:

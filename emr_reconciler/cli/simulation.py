@@ -8,9 +8,11 @@ from emr_reconciler.model.problems import UserError
 
 
 def simulator(
-    port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1. 0 picks a free one.")] = 4599,
+    port: Annotated[
+        int, typer.Option(metavar="PORT", min=0, max=65535, help="On 127.0.0.1. 0 picks a free one.")
+    ] = 4599,
     speed: Annotated[
-        float, typer.Option(min=0.01, help="How many times faster than EMR clusters start and steps run.")
+        float, typer.Option(metavar="X", min=0.01, help="How many times faster than EMR clusters start and steps run.")
     ] = 30,
     quotas: Annotated[bool, typer.Option(help="Throttle as EMR does.")] = True,
 ) -> None:
@@ -37,9 +39,11 @@ def simulator(
             raise UserError(f"cannot listen on port {port} ({error.strerror}); pass another --port") from None
         # A ledger must not outlive the clusters that it describes.
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="emr-simulator-"))
-        print("# The simulated EMR is running. In another shell:")
-        print(f"export AWS_ENDPOINT_URL={url} AWS_DEFAULT_REGION=us-east-1 AWS_EC2_METADATA_DISABLED=true")
+        print("# The simulated EMR is running. It has no S3, and Ctrl-C stops it. In another shell:")
+        print(f"export AWS_ENDPOINT_URL={url} AWS_EC2_METADATA_DISABLED=true")
         print("export AWS_ACCESS_KEY_ID=simulated AWS_SECRET_ACCESS_KEY=simulated")
-        print(f"export EMR_RECONCILER_STATE={folder}/ledger.db", flush=True)
+        print("export AWS_DEFAULT_REGION=us-east-1")
+        print(f"export EMR_RECONCILER_STATE={folder}/ledger.db")
+        print(f"# Version 1 of the AWS CLI calls the real EMR unless given --endpoint-url {url}", flush=True)
         while not stop.wait(60):
             service.calls.clear()

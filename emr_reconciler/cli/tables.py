@@ -18,6 +18,7 @@ _STYLES = {
     **dict.fromkeys(("progressing", "waiting"), "cyan"),
     **dict.fromkeys(("healthy", "succeeded", "in sync"), "green"),
 }
+_LESSER_COLUMNS = ("REVISION", "SIZE", "CLUSTER", "CHECKED")
 Cell = str | Text
 
 
@@ -62,7 +63,6 @@ def finding_line(finding: Finding, lead: str = "") -> Text:
 
 
 def print_status(flows: list[Report], now: float, leave_out: Sequence[str] = ()) -> None:
-    scheduled = any(flow.next_slot for flow in flows)
     header = ["NAME", "HEALTH", "SYNC", "CLUSTER", "STATE", "SIZE", "STEPS", "REVISION", "CHECKED", "NEXT SLOT"]
     rows: list[list[Cell]] = [
         [
@@ -79,11 +79,22 @@ def print_status(flows: list[Report], now: float, leave_out: Sequence[str] = ())
         ]
         for flow in flows
     ]
-    width = len(header) - (not scheduled)
+    shown = header if any(flow.next_slot for flow in flows) else header[:-1]
     findings = [
         finding_line(each, f"{flow.name}: ") for flow in flows for each in flow.findings if each.kind not in leave_out
     ]
-    print_lines([*columns(header[:width], [row[:width] for row in rows]), *([Text(), *findings] if findings else [])])
+    table = _fitted(shown, [dict(zip(header, row, strict=True)) for row in rows])
+    print_lines([*table, *([Text(), *findings] if findings else [])])
+
+
+def _fitted(header: list[str], rows: list[dict[str, Cell]]) -> list[Text]:
+    """A narrow terminal does without the lesser columns, since a wrapped table cannot be read. A pipe gets them all."""
+    for count in range(len(_LESSER_COLUMNS) + 1):
+        kept = [title for title in header if title not in _LESSER_COLUMNS[:count]]
+        lines = columns(kept, [[row[title] for title in kept] for row in rows])
+        if not sys.stdout.isatty() or max(line.cell_len for line in lines) <= console().width:
+            break
+    return lines
 
 
 def progress_table(flows: list[Report]) -> Text:

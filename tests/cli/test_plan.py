@@ -109,3 +109,17 @@ def test_markdown_fits_a_comment_and_never_loses_a_termination(world):
     assert len(text) < 65_536
     for part in ("This ends 1 cluster,", "\n- terminate: ", "@@ job-0 @@", "more lines", "more do not fit"):
         assert part in text
+
+
+def test_a_new_or_edited_schedule_is_a_change_though_nothing_is_sent_yet(world):
+    world.go_to("2027-02-01T12:00:00Z")
+    world.write(job(lifecycle={"schedule": "30 2 * * *"}))
+    result = world.plan("--exit-code")
+    assert (result.code, result.out.splitlines()[-1]) == (4, "Plan: 1 to schedule.")
+    assert "+ schedule: the next slot is 2027-02-02T02:30:00Z" in result.out
+    world.apply(cluster(steps=[step("load", schedule="30 2 * * *")]))
+    assert world.plan().out == "No changes: 2 in sync.\n"
+    world.write(cluster(steps=[step("load", schedule="0 4 * * *")]))
+    assert "steps[load].schedule: 30 2 * * * (UTC) -> 0 4 * * * (UTC)" in world.plan().out
+    nightly, warehouse = json.loads(world.plan("--output", "json").out)["jobFlows"]
+    assert (nightly["newSchedules"], len(warehouse["newSchedules"])) == ([], 1)

@@ -8,6 +8,7 @@ from xml.sax.saxutils import escape
 import pytest
 
 from tests.support.manifests import cluster, fleet, fleets, group, groups, job, step
+from tests.support.world import run_cli
 
 SCRIPT = [{"name": "b", "scriptBootstrapAction": {"path": "s3://b/s.sh", "args": ["--password", "hunter2"]}}]
 
@@ -161,3 +162,10 @@ def test_it_needs_neither_boto3_nor_any_aws_setting(world, saved):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert (result.returncode, result.stdout) == (0, "No changes: 1 in sync.\n"), result.stderr
+
+
+def test_steps_that_look_due_without_a_ledger_come_with_a_caution(world, saved):
+    file = saved(warehouse())
+    assert "no ledger was read" not in run_cli("plan", world.source, "--observed", file).out
+    world.write(warehouse(steps=("a", "b")))
+    assert "no ledger was read" in run_cli("plan", world.source, "--observed", file).out
