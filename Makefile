@@ -6,6 +6,7 @@ BIN := .venv/bin
 install: .venv/product
 
 .venv/product: pyproject.toml constraints.txt
+	@echo "Installing into .venv, which is needed only once"
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[notify]'
 	@touch $@

@@ -29,6 +29,7 @@ Durations read `90s`, `10m`, `2h` or `1d`. `--install-completion` sets up your s
 | 2 | Wrong usage |
 | 3 | Something [needs a person](lifecycle.md#when-a-person-is-needed) |
 | 4 | `plan --exit-code` found changes, and neither 1 nor 3 applies |
+| 130 | Ctrl-C stopped `--once` or `--wait`. What was sent goes on in EMR |
 
 Options marked * can also be set as `EMR_RECONCILER_<FLAG>`: `--prune-after` is `EMR_RECONCILER_PRUNE_AFTER`. An option
 is explained where it first appears. `python -m tests.test_docs` writes this page from the program.

@@ -74,6 +74,8 @@ def translate(error: Exception, action: str) -> AwsError:
             if code in (*_DENIED, *_BAD_CREDENTIALS, "InvalidIdentityToken"):
                 return NoCredentials(f"{cause}; check its trust policy and the credentials that assume it", code)
             return Unavailable(f"{cause}; try again later", code)
+        if code == "501":
+            return AwsError(f"this endpoint does not serve {action}; check the AWS_ENDPOINT_URL variables", code)
         if code in _THROTTLED:
             return Throttled(f"AWS keeps throttling {operation}; lower --quota-scale if others share the quota", code)
         if code in _INVALID:

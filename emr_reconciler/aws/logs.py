@@ -37,6 +37,7 @@ _CUT_SHORT = b"\n[the rest of this file is missing or damaged]\n"
 _ADVICE = {
     "AccessDenied": "allow s3:ListBucket and s3:GetObject there, and kms:Decrypt if the logs are encrypted",
     "InvalidObjectState": "restore the log from its archive storage class",
+    "501": "this endpoint has no S3; set AWS_ENDPOINT_URL_S3",
     "NoSuchBucket": "check logUri",
 }
 

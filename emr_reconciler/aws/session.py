@@ -23,7 +23,7 @@ class Aws:
             self._session = session or boto3.Session()
             region = self._session.region_name
         except BotoCoreError as error:
-            raise UserError(f"cannot read the AWS configuration: {error}") from None
+            raise UserError(f"cannot read the AWS configuration: {error}; check AWS_PROFILE") from None
         if not region:
             raise UserError("no AWS region is set; set AWS_DEFAULT_REGION, or `region` in the AWS profile")
         self.region: str = region

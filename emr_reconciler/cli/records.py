@@ -118,10 +118,12 @@ def approve(
 
 def _despite_conflicts(ledger: "Ledger", change: Callable[["Ledger"], None]) -> None:
     from emr_reconciler.ledger.store import Conflict
+    from emr_reconciler.planning.verdicts import Busy
 
-    for _ in range(10):
+    for _ in range(120):
         try:
             return change(ledger)
-        except Conflict:
+        except (Conflict, Busy):
+            SystemClock().sleep(0.5)
             ledger.refresh()
     raise UserError("the controller keeps changing this record; try again")

@@ -98,6 +98,8 @@ class Daemon:
         self.pass_seconds, self.ready = clock.now() - began, self.ready or not self.failure
         for listener in self.after_pass:
             listener()
+        if self.failure and reconciler.desired.snapshot is None:  # another replica may be able to work
+            reconciler.ledger.store.close()
         reconciler.sender.writes.clear()
         self._resume_at = resume_at
         clock.sleep(max(0, resume_at - clock.now()), self._wake)

@@ -6,6 +6,7 @@ import structlog
 
 from emr_reconciler.model.actions import Verb
 from emr_reconciler.model.record import NEEDS_A_PERSON, Record
+from emr_reconciler.model.times import iso
 
 log = structlog.get_logger()
 
@@ -14,6 +15,15 @@ def narrate(before: Record, after: Record) -> None:
     for event in after.events:
         if event.kind not in (*get_args(Verb), "refused") and event not in before.events:
             log.info(event.kind, job_flow=after.id, detail=event.text, revision=event.revision)
+    cluster = after.open_cluster
+    if cluster and cluster.ready_at and not (before.open_cluster and before.open_cluster.ready_at):
+        log.info("ready", job_flow=after.id, detail=f"{cluster.id} is up")
+    under_way = {run.identity for run in before.steps if run.open}
+    for run in (run for run in after.steps if run.state == "COMPLETED" and run.identity in under_way):
+        log.info("succeeded", job_flow=after.id, detail=f"step {run.name!r} succeeded")
+    for scope, trigger in after.triggers.items():
+        if trigger.next_slot and trigger.cron != before.trigger(scope).cron:
+            log.info("scheduled", job_flow=after.id, detail=f"the first slot is {iso(trigger.next_slot)}")
     for finding in after.status.findings:
         if finding.kind != "waiting" and finding not in before.status.findings:
             level = (

@@ -7,8 +7,10 @@ EMR    -> clusters --+
 
 import threading
 
+import structlog
+
 from emr_reconciler.aws.emr import Emr
-from emr_reconciler.aws.errors import AwsError, Unavailable
+from emr_reconciler.aws.errors import Unavailable
 from emr_reconciler.aws.scheduler import Job, Task
 from emr_reconciler.aws.secrets import Secrets
 from emr_reconciler.aws.session import Aws
@@ -22,7 +24,7 @@ from emr_reconciler.controller.sending import Sender
 from emr_reconciler.controller.settings import Settings
 from emr_reconciler.controller.survey import Survey, name_digest
 from emr_reconciler.ledger.book import Ledger
-from emr_reconciler.ledger.store import Conflict
+from emr_reconciler.ledger.store import Conflict, LockTaken, StoreError
 from emr_reconciler.model.actions import Plan
 from emr_reconciler.model.manifest import Manifest
 from emr_reconciler.model.problems import UserError
@@ -32,6 +34,8 @@ from emr_reconciler.planning.attention import Priority
 from emr_reconciler.planning.draft import Guard, Situation
 from emr_reconciler.sources.loading import Snapshot
 from emr_reconciler.sources.tree import Source, SourceError
+
+log = structlog.get_logger()
 
 CONFLICT_ATTEMPTS = 3
 
@@ -168,10 +172,13 @@ class Reconciler:
                 self.plans[id] = planned
         except Conflict:  # `resolve`, or a rival: read the ledger again before doing more
             self._conflicted = True
-        except Unavailable:
+        except (Unavailable, StoreError, LockTaken):
             raise
-        except (AwsError, SourceError) as error:
-            self._record_error(id, error)
+        except UserError as error:
+            self._record_error(id, str(error))
+        except Exception as error:
+            log.error("internal error", job_flow=id, exc_info=True)
+            self._record_error(id, f"internal error ({type(error).__name__}); please report it, with the log")
         self.agenda.visited(id, failed and not self._conflicted)
         if self.settings.narrate and id in self.ledger.records:
             narrate(before, self.ledger.records[id])
@@ -181,9 +188,12 @@ class Reconciler:
         ):
             self._rejudge = True
 
-    def _record_error(self, id: str, error: UserError) -> None:
+    def _record_error(self, id: str, error: str) -> None:
         manifest, record, _ = self._inputs(id)
-        record, message = record.copy(), self.sender.redact(manifest, str(error))
+        record, message = record.copy(), self.sender.redact(manifest, error)
         kept = [finding for finding in record.status.findings if finding.kind != "error"]
         record.status.findings, record.status.inputs = [Finding("error", message), *kept], ""
-        self.ledger.save(record)
+        try:
+            self.ledger.save(record)
+        except Conflict:
+            self._conflicted = True

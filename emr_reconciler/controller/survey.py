@@ -61,7 +61,7 @@ class Survey:
         names |= {record.cluster.name for record in self.ledger.records.values() if record.cluster}
         candidates = {each.id: each for each in live} | {each.id: each for each in ended if each.name in names}
         complete = yield from self._look_at(candidates, names, forgetful)
-        self._drop_ended_twins({cluster.id for cluster in live})
+        yield from self._drop_former_twins()
         if not complete:
             return None
         # Ended clusters are found by name, so a manifest that is broken or missing today must get its turn later.
@@ -135,11 +135,15 @@ class Survey:
         self.ledger.save(record)
         return True
 
-    def _drop_ended_twins(self, live_ids: set[str]) -> None:
-        """If the list merely missed one, the next survey finds it again."""
-        for before in list(self.ledger.records.values()):
-            twins = [found for found in before.found if found.live and (found.copy or before.open_cluster)]
-            if gone := [twin for twin in twins if twin.id not in live_ids]:
-                record = before.copy()
-                record.found, record.status.inputs = ([found for found in record.found if found not in gone], "")
+    def _drop_former_twins(self) -> Task[None]:
+        """Those that have ended, or whose tags were removed."""
+        for id, twin in [
+            (each.id, found) for each in self.ledger.records.values() for found in each.found if found.copy
+        ]:
+            seen = Observed(twin.id)
+            yield from self.emr.observe(seen, Part.CLUSTER)
+            tags = seen.cluster and seen.cluster.state in LIVE_STATES and Ownership.read(seen.cluster.tags)
+            if not (tags and (tags.owner, tags.id) == (self.settings.owner, id)):
+                record = self.ledger.records[id].copy()
+                record.found, record.status.inputs = [found for found in record.found if found.id != twin.id], ""
                 self.ledger.save(record)

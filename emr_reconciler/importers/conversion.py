@@ -10,7 +10,7 @@ from emr_reconciler.importers.shaping import spec_of
 from emr_reconciler.model.base import Json
 from emr_reconciler.model.marks import unique_step_names
 from emr_reconciler.model.problems import Problem
-from emr_reconciler.model.spec import API_VERSION
+from emr_reconciler.model.spec import API_VERSION, DEFAULT_ROLES
 
 
 @dataclass
@@ -74,6 +74,10 @@ def _write_defaults(spec: Json, notes: list[str]) -> None:
     if isinstance(instances, dict) and "keepJobFlowAliveWhenNoSteps" not in instances:
         instances["keepJobFlowAliveWhenNoSteps"] = "false"
         notes.append("wrote out the default keepJobFlowAliveWhenNoSteps: false, which makes this a transient job")
+    for role, default in DEFAULT_ROLES.items():
+        if role not in spec:
+            spec[role] = default
+            notes.append(f"wrote out {role}: {default}, EMR's default role, since none was given")
     listed = spec.get("steps")
     steps = [step for step in listed if isinstance(step, dict)] if isinstance(listed, list) else []
     for step, name in zip(steps, unique_step_names([str(step.get("name", "")) for step in steps]), strict=True):

@@ -11,6 +11,7 @@ from emr_reconciler.aws.errors import Unavailable
 from emr_reconciler.aws.scheduler import Task
 from emr_reconciler.importers import clusters
 from emr_reconciler.importers.conversion import Imported, convert, identifier
+from emr_reconciler.model.marks import Ownership
 from emr_reconciler.model.observed import ACTIVE_STATES
 from emr_reconciler.model.problems import UserError
 
@@ -25,7 +26,7 @@ class RegionImport:
     on_written: Callable[[Path, Imported], None]
     total: int = 0
     done: int = 0
-    present: list[str] = field(default_factory=list)  # clusters that a manifest in the folder adopts already
+    present: list[str] = field(default_factory=list)  # held by a job flow, or adopted by a manifest in the folder
     in_the_way: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
@@ -49,7 +50,12 @@ class RegionImport:
 
     def _import(self, cluster_id: str, has_namesake: bool) -> Task[None]:
         try:
-            original = clusters.original_of((yield from clusters.observe(self.emr, cluster_id)))
+            seen = yield from clusters.observe(self.emr, cluster_id)
+            if seen.cluster and Ownership.read(seen.cluster.tags):  # it has a manifest somewhere
+                self.present.append(cluster_id)
+                self.total -= 1
+                return
+            original = clusters.original_of(seen)
             imported = convert(original, self.region)
             if has_namesake:
                 imported = convert(original, self.region, f"{imported.name}-{cluster_id}")

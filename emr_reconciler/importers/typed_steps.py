@@ -9,7 +9,7 @@ from emr_reconciler.importers.step_grammar import readings
 from emr_reconciler.model.base import Json
 from emr_reconciler.model.placeholders import PLACEHOLDER, REGION, fill, find
 from emr_reconciler.model.release import Release
-from emr_reconciler.model.spec import API_VERSION
+from emr_reconciler.model.spec import API_VERSION, DEFAULT_ROLES
 from emr_reconciler.model.step_types import COMMAND_RUNNER
 
 _ANY_RELEASE = "emr-7.0.0"
@@ -37,7 +37,7 @@ class _Typist:
         self._region, self._legacy = region, "amiVersion" in spec
         self._all_words = {word for step in spec["steps"] for word in _words(step)}
         label, applications = str(spec.get("releaseLabel")), spec.get("applications")
-        self._cluster: Json = {"instances": _ANY_INSTANCES}
+        self._cluster: Json = {"instances": _ANY_INSTANCES, **DEFAULT_ROLES}
         if self._legacy:
             self._cluster["amiVersion"] = "3.11.0"
         else:

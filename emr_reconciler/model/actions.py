@@ -34,6 +34,7 @@ class Action:
     alters: Part | None = Part.CLUSTER  # to be read again afterwards
     echo_lag: float = 0  # how long EMR may go on showing the old value
     once: bool = False  # if EMR accepts it and it does not take effect, it has failed
+    version: int | None = None  # for Attempt.version
     applies: dict[str, str] = field(default_factory=dict)  # for Baseline.applied, once accepted
     fixes: dict[str, str] = field(default_factory=dict)  # for Baseline.fixed
     identity: object = None  # what makes it the same write as an earlier one, if not its parameters

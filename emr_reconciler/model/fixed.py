@@ -5,7 +5,7 @@ Every spelling of the same thing flattens alike. Ledgers store this form, so it 
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -107,6 +107,26 @@ def leaves(path: str, value: Any, key: str = "") -> Iterator[tuple[str, str]]:
         yield path, json.dumps(value, ensure_ascii=False) if key == "Args" else ", ".join(sorted(value))
     else:
         yield path, _text(value, key)
+
+
+def overlaid(path: str, declared: Any, echoed: Any, ignored: Callable[[str], bool], key: str) -> Any:
+    """`declared`, with EMR's own value wherever a path is ignored."""
+    if ignored(path) and echoed is not None and MASK not in json.dumps(echoed):
+        return echoed
+    if isinstance(declared, dict) and isinstance(echoed, dict):
+        users = key in USER_MAPS
+        paths = {name: f"{path}.{name if users else camel(name)}" for name in declared | echoed}
+        merged = {
+            name: overlaid(child, declared.get(name), echoed.get(name), ignored, "" if users else name)
+            for name, child in paths.items()
+        }
+        return {name: value for name, value in merged.items() if value is not None}
+    if isinstance(declared, list) and isinstance(echoed, list) and (label := _LABELS.get(key)):
+        theirs = {item.get(label): item for item in echoed}
+        return [
+            overlaid(f"{path}[{item.get(label)}]", item, theirs.get(item.get(label)), ignored, "") for item in declared
+        ]
+    return declared
 
 
 _LABELS = {

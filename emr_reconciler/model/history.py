@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from emr_reconciler.model.base import Json
+from emr_reconciler.model.observed import READY_STATES
 from emr_reconciler.model.record import Event, Launch, Record, StepRun
 from emr_reconciler.model.times import iso
 
@@ -82,7 +83,7 @@ def step_outcome(run: StepRun) -> str:
 def _cluster_run(launch: Launch, now: float) -> Run:
     return Run(
         name=launch.name,
-        outcome=launch.outcome or _in_words(launch.state),
+        outcome=launch.outcome or ("up" if launch.state in READY_STATES else _in_words(launch.state)),
         reason="" if launch.outcome == "succeeded" else launch.ended_for or launch.reason,
         revision=launch.revision,
         sent_at=launch.sent_at,

@@ -121,6 +121,7 @@ class JobRun:
     slot: float | None = None
     verdict: Verdict | None = None
     identity: str | None = None  # its cluster's token
+    step_names: list[str] = field(default_factory=list)  # what may have run, if the outcome is unknown
 
     @property
     def went_wrong(self) -> bool:
@@ -172,6 +173,7 @@ class Baseline:
     unread: bool = False  # it may hold steps that we have no record of
     protected: bool = False  # as last declared
     idle_policy: bool = False
+    idle_guard_gone: bool = False  # the idle timeout that we give a fed job
     size: int | None = None
 
 
@@ -187,7 +189,7 @@ class Found:
     run_key: str
     work_digest: str
     live: bool
-    copy: bool  # its token is another cluster's, or unreadable: it is never taken over
+    copy: bool  # a clone or a twin, which is never taken over
 
 
 @dataclass(slots=True)
@@ -197,6 +199,7 @@ class Attempt:
     at: float
     count: int = 1
     error: str | None = None
+    version: int | None = None  # of the configuration that it was to replace
 
 
 @dataclass(slots=True)
@@ -249,6 +252,8 @@ class Record:
     amnesia: bool = False  # the ledger was lost: work without a trace may have run
     renamed_from: str | None = None  # the id that it looks like; empty once `resolve` has settled that
     verdict: Verdict | None = None  # from `resolve`, until a plan has used it
+    awaits_approval: bool = False  # it stays blocked, even if the set that it was one of has shrunk since
+    sending_until: float | None = None  # a call is on the wire, and its answer is about to be stored
     approved: str | None = None  # the cluster that `approve` allows us to end
     checked_at: float | None = None
     audited_at: float | None = None
@@ -286,7 +291,8 @@ class Record:
     def begin(self, launch: Launch, baseline: Baseline) -> None:
         self.past += [self.cluster] if self.cluster else []
         self.cluster, self.baseline = launch, baseline
-        self.attempts, self.timers, self.approved, self.audited_digest = {}, {}, None, ""
+        self.attempts, self.timers, self.audited_digest = {}, {}, ""
+        self.approved, self.awaits_approval = None, False
 
     def log(self, at: float, kind: str, text: str, revision: str) -> None:
         self.events.append(Event(at, kind, text, revision))

@@ -11,7 +11,7 @@ from emr_reconciler.model.marks import TAG_PREFIX
 from emr_reconciler.model.release import Release
 from emr_reconciler.model.scaling import AutoScalingPolicy, ManagedScalingPolicy
 from emr_reconciler.model.sizing import master_count, peak_instances
-from emr_reconciler.model.spec import IDENTIFIER, Spec
+from emr_reconciler.model.spec import DEFAULT_ROLES, IDENTIFIER, Spec
 from emr_reconciler.model.spelling import Fault, did_you_mean, excerpt, fields_of
 from emr_reconciler.model.step_rules import CONTROL_CHARACTER, NO_CONTROL_CHARACTERS, step_faults
 from emr_reconciler.model.step_types import Resize
@@ -71,10 +71,7 @@ def _applications(spec: Spec) -> Iterator[Fault]:
 
 def _roles(spec: Spec, lost: set[str]) -> Iterator[Fault]:
     """The API's model has these as optional, but EMR refuses a launch without them."""
-    for field, role, usual in (
-        ("serviceRole", spec.service_role, "EMR_DefaultRole"),
-        ("jobFlowRole", spec.job_flow_role, "EMR_EC2_DefaultRole"),
-    ):
+    for (field, usual), role in zip(DEFAULT_ROLES.items(), (spec.service_role, spec.job_flow_role), strict=True):
         if not role and fold(field) not in lost:
             cause = f"{field} is required, as in {usual}, which `aws emr create-default-roles` makes"
             yield Fault(("spec",), cause, at_key=True)

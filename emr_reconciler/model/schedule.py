@@ -22,7 +22,7 @@ def check_cron(text: str) -> str:
     fields = _NICKNAMES.get(text.lower(), text).upper().split()
     try:
         if len(fields) != 5:
-            raise CronSimError(f"It has {len(fields)} fields")
+            raise CronSimError("It needs five fields, or a name such as @daily")
         next(CronSim(" ".join(fields), datetime(2000, 1, 1)))
     except (CronSimError, StopIteration) as error:
         raise ValueError(

@@ -37,6 +37,7 @@ from emr_reconciler.model.step_types import (
 )
 
 API_VERSION = "emr-reconciler/v1"
+DEFAULT_ROLES = {"serviceRole": "EMR_DefaultRole", "jobFlowRole": "EMR_EC2_DefaultRole"}  # by convention only
 IDENTIFIER = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
 Cron: TypeAlias = Annotated[str, Field(max_length=1024), AfterValidator(check_cron)]
@@ -177,8 +178,8 @@ class Spec(Model):
     log_uri: Text | None = None
     log_encryption_kms_key_id: Text | None = None
     debugging: bool = Field(False, description="Runs EMR's debugging set-up first. Needs logUri.")
-    service_role: Text | None = None
-    job_flow_role: Text | None = None
+    service_role: Text | None = Field(None, description="EMR needs it. Often EMR_DefaultRole.")
+    job_flow_role: Text | None = Field(None, description="EMR needs it. Often EMR_EC2_DefaultRole.")
     auto_scaling_role: Text | None = None
     step_execution_role_arn: Annotated[str, Field(min_length=20, max_length=2048)] | None = None
     security_configuration: Text | None = None

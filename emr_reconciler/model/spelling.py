@@ -146,6 +146,8 @@ def _unknown(model: type[Model], key: str) -> tuple[str, Field | None]:
     unknown, homes, other = f"unknown field {excerpt(key)}", _homes().get(fold(key)), _OTHER_NAMES.get(fold(key))
     if key.endswith(".$"):
         return f"{unknown}; .$ is a Step Functions path, so drop it and give the value", fields.get(fold(key[:-2]))
+    if siblings := [name for name in names if len(key) > 5 and fold(name).endswith(fold(key))]:
+        return f"{unknown}; did you mean {' or '.join(siblings[:3])}?", fields[siblings[0]]
     if homes:
         return f"{unknown} here; it belongs under {' or '.join(homes[:2])} (check its indentation)", None
     if close := other if other in names else suggestion(key, names):

@@ -137,7 +137,7 @@ def _auto_scaling(draft: Draft, path: str, group: InstanceGroup, sent: Json, ite
     elif (policy := sent.get("AutoScalingPolicy")) and "autoScalingPolicy" not in draft.seen.unshown:
         difference = compare(draft, path, policy, echo.group_of(item).get("AutoScalingPolicy"))
         if difference.changes:
-            params = {"ClusterId": draft.cluster_id, "InstanceGroupId": item.id, "AutoScalingPolicy": policy}
+            params = {"ClusterId": draft.cluster_id, "InstanceGroupId": item.id, "AutoScalingPolicy": difference.value}
             _act(draft, replace(difference.action("PutAutoScalingPolicy", params, Part.CAPACITY), once=True))
 
 
@@ -152,20 +152,36 @@ def _configurations(draft: Draft, path: str, sent: Json, item: Item) -> None:
     if not (declared := sent.get("Configurations")) or "configurations" in draft.seen.unshown:
         return
     # A reconfiguration that fails is rolled back, so what counts is what was last applied.
-    versioned = item.raw.get("ConfigurationsVersion") and "LastSuccessfullyAppliedConfigurationsVersion" in item.raw
-    echoed = item.raw.get("LastSuccessfullyAppliedConfigurations" if versioned else "Configurations")
-    difference = compare(draft, f"{path}.configurations", declared, echoed)
-    if difference.changes and not draft.manifest.release.reconfigures:
-        draft.report("blocked", f"{difference.path} changes live only from emr-5.21.0; undo the edit")
-        draft.held_changes += difference.changes
+    path, version = f"{path}.configurations", item.raw.get("ConfigurationsVersion")
+    succeeded = item.raw.get("LastSuccessfullyAppliedConfigurationsVersion")
+    echoed = item.raw.get(
+        "LastSuccessfullyAppliedConfigurations" if version and succeeded is not None else "Configurations"
+    )
+    difference = compare(draft, path, declared, echoed)
+    change = {"InstanceGroupId": item.id, "Configurations": difference.value, "ReconfigurationType": "OVERWRITE"}
+    params = {"ClusterId": draft.cluster_id, "InstanceGroups": [change]}
+    action = difference.action("ModifyInstanceGroups", params, Part.CAPACITY)
+    if version is not None:  # only the version shows whether a masked password has changed
+        attempt = draft.record.attempts.get(action.fingerprint)
+        if attempt and attempt.version is not None and (succeeded or 0) > attempt.version:
+            draft.record.baseline.applied |= action.applies
+        action = replace(action, changes=compare(draft, path, declared, echoed).changes, applies={}, version=version)
+    _reconfigure(draft, action, item)
+
+
+def _reconfigure(draft: Draft, action: Action, item: Item) -> None:
+    """It restarts daemons, so it is sent once. While it is under way, the echo proves nothing."""
+    if item.state == "RECONFIGURING" and action.fingerprint in draft.record.attempts:
+        draft.still_wanted.add(action.fingerprint)
+        draft.report("waiting", f"{action.reason}; it is being reconfigured")
+        draft.poll = draft.unsettled = True
+        draft.held_changes += action.changes
+    elif action.changes and not draft.manifest.release.reconfigures:
+        draft.report("blocked", f"{action.reason}, and changes live only from emr-5.21.0; undo the edit")
+        draft.held_changes += action.changes
         draft.unsettled = True
-    elif difference.changes:
-        change = {"InstanceGroupId": item.id, "Configurations": declared, "ReconfigurationType": "OVERWRITE"}
-        params = {"ClusterId": draft.cluster_id, "InstanceGroups": [change]}
-        action = replace(difference.action("ModifyInstanceGroups", params, Part.CAPACITY), once=True)
-        if item.state == "RECONFIGURING":
-            draft.still_wanted.add(action.fingerprint)
-        _act(draft, action, busy=item if item.state in ("RECONFIGURING", "RESIZING") else None)
+    elif action.changes:
+        _act(draft, replace(action, once=True), busy=item if item.state in ("RECONFIGURING", "RESIZING") else None)
 
 
 def _fleets(draft: Draft) -> None:
@@ -186,24 +202,27 @@ def _fleets(draft: Draft) -> None:
 
 def _fleet(draft: Draft, path: str, sent: Json, item: Item) -> None:
     again, echoed = _retry_if_suspended(draft, path, item), echo.fleet_of(item)
-    # EMR needs both targets in every call.
-    change: Json = {"InstanceFleetId": item.id} | {target: echoed.get(target, 0) for target in _TARGETS}
-    changes, applies = [], {}
-    for target in _TARGETS:
+    targets: Json = {target: echoed.get(target, 0) for target in _TARGETS}  # EMR needs both in every call
+    changes = []
+    for target in (target for target in _TARGETS if sent.get(target, targets[target]) != targets[target]):
         leaf = f"{path}.{camel(target)}"
-        if sent.get(target, change[target]) != change[target] and not (
-            draft.manifest.ignores(leaf) or _managed_scaling_is_on(draft)
-        ):
-            changes.append(Change(leaf, str(change[target]), str(sent[target])))
-            change[target] = sent[target]
+        if not (draft.manifest.ignores(leaf) or _managed_scaling_is_on(draft)):
+            changes.append(Change(leaf, str(targets[target]), str(sent[target])))
+            targets[target] = sent[target]
+
+    def params(**more: object) -> Json:
+        return {"ClusterId": draft.cluster_id, "InstanceFleet": {"InstanceFleetId": item.id, **targets, **more}}
+
     for field in (field for field in ("InstanceTypeConfigs", "ResizeSpecifications") if field in sent):
         difference = compare(draft, f"{path}.{camel(field)}", sent[field], echoed.get(field))
-        if difference.changes:
-            changes += difference.changes
-            change[field], applies[difference.path] = sent[field], difference.declared_digest
+        action = difference.action("ModifyInstanceFleet", params(**{field: difference.value}), Part.CAPACITY)
+        action = replace(action, identity=[difference.path, difference.declared_digest])
+        if item.state == "RECONFIGURING" or any(".configurations" in change.path for change in action.changes):
+            _reconfigure(draft, action, item)
+        elif action.changes:
+            _act(draft, action)
     if again and not changes:
         changes.append(Change(path, "suspended", "trying again"))
-    if changes and (draft.cluster_id, Part.SCALING) not in draft.needs:
-        params = {"ClusterId": draft.cluster_id, "InstanceFleet": change}
-        action = Action("update", "ModifyInstanceFleet", params, f"{path} is not as declared", tuple(changes))
-        _act(draft, replace(action, alters=Part.CAPACITY, echo_lag=ECHO_LAG, applies=applies))
+    if changes:
+        action = Action("update", "ModifyInstanceFleet", params(), f"{path} is not as declared", tuple(changes))
+        _act(draft, replace(action, alters=Part.CAPACITY, echo_lag=ECHO_LAG))

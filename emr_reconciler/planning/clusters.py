@@ -1,8 +1,5 @@
 """A long-running cluster: there should be one, as declared, and its steps should have run."""
 
-from emr_reconciler.model.actions import Action
-from emr_reconciler.model.live import IDLE_TIMEOUT
-from emr_reconciler.model.observed import Part
 from emr_reconciler.model.record import Change
 from emr_reconciler.planning import baseline, drift, ending, launching, outcomes, steps
 from emr_reconciler.planning.draft import Draft
@@ -12,26 +9,12 @@ def converge(draft: Draft) -> None:
     if not draft.record.open_cluster:
         _launch(draft)
     elif ending.still_active(draft) and baseline.established(draft):
-        if not (drift.keep_alive(draft) or _sheds_our_idle_timeout(draft)):
+        if not (drift.keep_alive(draft) or drift.shed_idle_guard(draft, "the job is now a long-running cluster")):
             draft.cluster.mode = "cluster"
         changes = baseline.fixed_changes(draft.manifest, draft.record)
         if not (changes and _replacing(draft, changes)):
             drift.converge(draft)
             steps.converge(draft)
-
-
-def _sheds_our_idle_timeout(draft: Draft) -> bool:
-    """A fed job is given one that the manifest never declared."""
-    manifest = draft.manifest
-    if draft.cluster.mode != "fed" or manifest.spec.auto_termination_policy or not manifest.release.has_policies:
-        return False
-    if draft.has(Part.IDLE) and not draft.seen.policies.get(Part.IDLE):
-        return False
-    if Part.IDLE in draft.seen.read:
-        reason, change = "the job is now a long-running cluster", Change(IDLE_TIMEOUT.path, "set for the job", None)
-        params = {"ClusterId": draft.cluster_id}
-        draft.act(Action("update", f"Remove{IDLE_TIMEOUT.field}", params, reason, (change,), alters=Part.IDLE))
-    return True
 
 
 def _launch(draft: Draft) -> None:

@@ -4,12 +4,12 @@ The echo gains defaults and loses passwords. So drift is what is declared and no
 only takes something away shows in a digest of what we last sent.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from emr_reconciler.model.actions import Action
 from emr_reconciler.model.base import Json, digest
 from emr_reconciler.model.echo import echoes
-from emr_reconciler.model.fixed import FLEETS, GROUPS, leaves
+from emr_reconciler.model.fixed import FLEETS, GROUPS, leaves, overlaid
 from emr_reconciler.model.live import POLICIES
 from emr_reconciler.model.manifest import Manifest
 from emr_reconciler.model.observed import Part
@@ -26,26 +26,30 @@ class Difference:
     path: str
     changes: tuple[Change, ...]
     declared_digest: str
+    value: object  # what to send
 
     def action(self, operation: str, params: Json, part: Part) -> Action:
-        reason, applies = f"{self.path} is not as declared", {self.path: self.declared_digest}
-        return Action(
-            "update", operation, params, reason, self.changes, alters=part, echo_lag=ECHO_LAG, applies=applies
-        )
+        action = Action("update", operation, params, f"{self.path} is not as declared", self.changes, alters=part)
+        return replace(action, echo_lag=ECHO_LAG, applies={self.path: self.declared_digest})
+
+
+def _api_key(path: str) -> str:
+    field = path.rpartition(".")[2]
+    return field[0].upper() + field[1:]
 
 
 def _flat(path: str, value: object) -> dict[str, str]:
-    field = path.rpartition(".")[2]
-    return dict(leaves(path, value, field[0].upper() + field[1:]))
+    return dict(leaves(path, value, _api_key(path)))
 
 
 def compare(draft: Draft, path: str, declared: object, echoed: object) -> Difference:
     """`declared` is None for `off`."""
-    want, have = _flat(path, declared), _flat(path, echoed)
-    mark, applied = digest(want), draft.record.baseline.applied
-    differing = [
-        leaf for leaf, text in want.items() if ".ebsConfiguration" not in leaf and not echoes(text, have.get(leaf))
-    ]
+    ignored, applied = draft.manifest.ignores, draft.record.baseline.applied
+    mark = digest(_flat(path, declared))
+    want, have = (
+        {leaf: text for leaf, text in _flat(path, each).items() if not ignored(leaf)} for each in (declared, echoed)
+    )
+    differing = [leaf for leaf in want if ".ebsConfiguration" not in leaf and not echoes(want[leaf], have.get(leaf))]
     extra = [leaf for leaf in have if leaf not in want]
     differing += extra if declared is None else [leaf for leaf in extra if leaf.endswith(_NAMES_AN_ITEM)]
     if want == have or (not differing and path not in applied):
@@ -55,13 +59,13 @@ def compare(draft: Draft, path: str, declared: object, echoed: object) -> Differ
     redactor = draft.manifest.redactor.knowing(echoed)
 
     def shown(leaf: str, values: dict[str, str]) -> str | None:
-        secret = values is have and "${{ secrets." in want.get(leaf, "")
+        # Any property of EMR's may be a secret that the manifest once referred to.
+        secret = values is have and ".properties." in leaf and draft.record.secret_ids
         return values.get(leaf) and (MASK if secret else draft.redact(redactor.text(values[leaf])))
 
-    changes = (
-        Change(leaf, shown(leaf, have), shown(leaf, want)) for leaf in differing if not draft.manifest.ignores(leaf)
-    )
-    return Difference(path, tuple(changes), mark)
+    changes = tuple(Change(leaf, shown(leaf, have), shown(leaf, want)) for leaf in differing)
+    value = overlaid(path, declared, echoed, ignored, _api_key(path)) if draft.manifest.lifecycle.ignore else declared
+    return Difference(path, changes, mark, value)
 
 
 def live_digests(manifest: Manifest) -> dict[str, str]:

@@ -42,7 +42,7 @@ def protection(draft: Draft) -> None:
 def _switch(draft: Draft, switch: Switch) -> None:
     declared = None if draft.manifest.ignores(switch.path) else switch.declared(draft.manifest.request)
     actual = described(draft).get(switch.field, switch.unset)
-    if switch.path == PROTECTION and declared is not None:
+    if switch.path == PROTECTION and (declared is not None or draft.manifest.ignores(PROTECTION)):
         draft.record.baseline.protected = bool(declared)
     if declared is not None and declared != actual and not switch.path.startswith(draft.seen.unshown):
         change = Change(switch.path, _text(actual), _text(declared))
@@ -66,6 +66,23 @@ def keep_alive(draft: Draft) -> bool:
     reason, change = "the cluster would end after its last step", Change(KEEP_ALIVE, "false", "true")
     draft.act(Action("update", "SetKeepJobFlowAliveWhenNoSteps", params, reason, (change,)))
     return True
+
+
+def shed_idle_guard(draft: Draft, reason: str) -> bool:
+    """Remove the idle timeout that a fed job is given, and say whether it may still be there.
+
+    EMR goes by YARN, so a long shell step can look idle.
+    """
+    manifest, baseline = draft.manifest, draft.record.baseline
+    declared = IDLE_TIMEOUT.field in manifest.request
+    if draft.cluster.mode != "fed" or baseline.idle_guard_gone or declared or not manifest.release.has_policies:
+        return False
+    if draft.has(Part.IDLE):
+        baseline.idle_guard_gone = not draft.seen.policies.get(Part.IDLE)
+        if not baseline.idle_guard_gone:
+            params, change = {"ClusterId": draft.cluster_id}, Change(IDLE_TIMEOUT.path, "set while it was fed", None)
+            draft.act(Action("update", f"Remove{IDLE_TIMEOUT.field}", params, reason, (change,), alters=Part.IDLE))
+    return not baseline.idle_guard_gone
 
 
 def _tags(draft: Draft) -> None:
@@ -106,6 +123,6 @@ def _policy(draft: Draft, policy: Policy) -> None:
     if difference.changes and policy.part is Part.SCALING and not capacity.can_resize(draft, policy.path):
         draft.held_changes += difference.changes
     elif difference.changes and wanted:
-        draft.act(difference.action(f"Put{policy.field}", target | {policy.field: wanted}, policy.part))
+        draft.act(difference.action(f"Put{policy.field}", target | {policy.field: difference.value}, policy.part))
     elif difference.changes:
         draft.act(difference.action(f"Remove{policy.field}", target, policy.part))

@@ -48,42 +48,41 @@ def orphan(draft: Draft) -> None:
             return
         if record.approved != draft.cluster_id and draft.waits_until(believed_at):
             draft.report("waiting", f"{subject}, and is pruned at {iso(believed_at)} unless it comes back")
+            draft.held_changes.append(_ending(draft))
         else:
             _terminate(draft, "its manifest was removed, and --prune is on", [])
 
 
 def replace(draft: Draft, cause: str, changes: list[Change]) -> bool:
     """Whether the replacement can go ahead."""
-    if not (_approved(draft) and _unprotected(draft)):
+    if not (_approved(draft) and _unprotected(draft, "replace it (protect the new one once it is up)")):
         return False
     drift.protection(draft)
-    # A file that is still being written has lost fields, or the end of one.
-    if any(change.new is None or (change.old or "").startswith(change.new) for change in changes):
-        believed_at = draft.since(f"shortened:{draft.manifest.digest}") + draft.guard.grace
-        if draft.waits_until(believed_at):
-            draft.report("waiting", f"{cause}; in case the file is incomplete, it is replaced at {iso(believed_at)}")
-            draft.held_changes += changes
-            return True
+    # A file that is still being written can be valid, and lack fields or the ends of some.
+    believed_at = draft.since(f"edited:{draft.manifest.digest}") + draft.guard.grace
+    if draft.record.approved != draft.cluster_id and draft.waits_until(believed_at):
+        draft.report("waiting", f"{cause}; in case the file is incomplete, it is replaced at {iso(believed_at)}")
+        draft.held_changes += [*changes, _ending(draft)]
+        return True
     pending = [run for run in draft.record.steps_on(draft.cluster) if run.state == "PENDING"]
     if pending and draft.manifest.release.cancels_pending_steps:
         cancelling.cancel(draft, pending, "steps that have not started move to the new cluster", {})
-    _terminate(draft, f"{cause}, and lifecycle.replace is recreate", changes)
+    _terminate(draft, f"{cause}, and lifecycle.replace is recreate; a new cluster follows", changes)
     return True
 
 
-def may_release(draft: Draft) -> bool:
-    """Turning keep-alive off ends a cluster after its last step, even if it is protected."""
+def release(draft: Draft, reason: str) -> bool:
+    """Turn keep-alive off, which ends a cluster after its last step even if it is protected. False if it may not."""
     mode = draft.cluster.mode
-    if mode == "fed":  # its keep-alive was ours, and only for as long as the feeding took
-        return True
-    return not draft.manifest.ignores(KEEP_ALIVE) and (mode == "job" or _approved(draft)) and _unprotected(draft)
-
-
-def release(draft: Draft, reason: str) -> None:
-    if may_release(draft):
+    # A fed job's keep-alive was ours, and only for as long as the feeding took.
+    allowed = mode == "fed" or (
+        not draft.manifest.ignores(KEEP_ALIVE) and (mode == "job" or _approved(draft)) and _unprotected(draft)
+    )
+    if allowed:
         params = {"JobFlowIds": [draft.cluster_id], "KeepJobFlowAliveWhenNoSteps": False}
         change = Change(KEEP_ALIVE, "true", "false")
         draft.act(Action("release", "SetKeepJobFlowAliveWhenNoSteps", params, reason, (change,)))
+    return allowed
 
 
 def _approved(draft: Draft) -> bool:
@@ -95,7 +94,7 @@ def _approved(draft: Draft) -> bool:
     return not digest
 
 
-def _unprotected(draft: Draft) -> bool:
+def _unprotected(draft: Draft, purpose: str = "end it") -> bool:
     """Protection is lifted only by a manifest that says so, in a write of its own that comes first."""
     declared = None
     if draft.declared and not draft.manifest.ignores(PROTECTION):
@@ -103,11 +102,16 @@ def _unprotected(draft: Draft) -> bool:
     actual = drift.described(draft).get("TerminationProtected") or draft.record.baseline.protected
     if protected := actual if declared is None else declared:
         how = "set" if draft.declared else "restore its manifest with `lifecycle.state: absent` and"
-        draft.report("blocked", f"{draft.cluster_id} is protected; to end it, {how} `terminationProtected: false`")
+        draft.report("blocked", f"{draft.cluster_id} is protected; to {purpose}, {how} `terminationProtected: false`")
     return not protected
 
 
+def _ending(draft: Draft) -> Change:
+    return Change("cluster", draft.cluster_id, None)
+
+
 def _terminate(draft: Draft, reason: str, changes: list[Change]) -> None:
+    changes = [*changes, _ending(draft)]
     since, limit = draft.since("draining"), draft.record.drain_timeout
     if not draft.has(Part.STEPS):
         return
@@ -123,5 +127,4 @@ def _terminate(draft: Draft, reason: str, changes: list[Change]) -> None:
         if draft.declared:
             cancelling.converge(draft, only_timeouts=True)
         return
-    changes = [*changes, Change("cluster", draft.cluster_id, None)]
     draft.act(Action("terminate", "TerminateJobFlows", {"JobFlowIds": [draft.cluster_id]}, reason, tuple(changes)))

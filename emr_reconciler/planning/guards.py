@@ -1,9 +1,11 @@
 """What can be judged only across all job flows: mass terminations, renames, and whether to trust an absence."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from emr_reconciler.model.base import digest
+from emr_reconciler.model.base import Json, digest
+from emr_reconciler.model.live import KEEP_ALIVE
 from emr_reconciler.model.manifest import Manifest
 from emr_reconciler.model.record import Record
 from emr_reconciler.planning.baseline import fixed_changes
@@ -17,10 +19,7 @@ def judge(
     manifests: Mapping[str, Manifest], records: Mapping[str, Record], usual: Guard, now: float
 ) -> dict[str, Guard]:
     """The guards of the job flows that differ from `usual`."""
-    guards: dict[str, Guard] = {}
-    for new, old in _renames(manifests, records, now):
-        guards[new] = replace(usual, renamed_from=old)
-        guards[old] = replace(usual, renamed_to=new)
+    guards = {id: replace(usual, **roles) for id, roles in _renames(manifests, records, now).items()}
     ending = {
         id: record.cluster.id
         for id, record in records.items()
@@ -50,7 +49,7 @@ def _would_end(manifest: Manifest | None, record: Record, guard: Guard) -> bool:
     if manifest.lifecycle.suspend or manifest.lifecycle.state == "absent":
         return False
     if manifest.transient:
-        return cluster.mode == "cluster"
+        return cluster.mode == "cluster" and not manifest.ignores(KEEP_ALIVE)
     return manifest.lifecycle.replace == "recreate" and bool(fixed_changes(manifest, record))
 
 
@@ -61,24 +60,27 @@ def _doubt(manifest: Manifest | None, record: Record, count: int) -> str | None:
         return "would be pruned, but this ledger never saw its manifest"
     if manifest and not manifest.transient and record.baseline.from_echo:
         return "would be replaced, but the ledger that knew how it was launched is lost"
-    return None
+    return f"was one of more than {MAX_UNAPPROVED} clusters that would end at once" if record.awaits_approval else None
 
 
-def _renames(manifests: Mapping[str, Manifest], records: Mapping[str, Record], now: float) -> list[tuple[str, str]]:
-    """New manifests that equal, names aside, one that has just left."""
+def _renames(manifests: Mapping[str, Manifest], records: Mapping[str, Record], now: float) -> dict[str, Json]:
+    """New manifests that equal, names aside, one that has just left, and all those that they could have been."""
     gone = {id: record for id, record in records.items() if id not in manifests and record.cluster}
-    recent = {
-        record.work_digest: id
-        for id, record in gone.items()
-        if record.open_cluster or (record.left_at or now) > now - JUST_LEFT
-    }
-    pairs = []
+    holders = {record.open_cluster.id: id for id, record in gone.items() if record.open_cluster}
+    alike: dict[str, list[str]] = defaultdict(list)
+    for id, record in gone.items():
+        if record.open_cluster or (record.left_at or now) > now - JUST_LEFT:
+            alike[record.work_digest].append(id)
+    roles: dict[str, Json] = {}
     for id, manifest in manifests.items() if gone else ():
-        record = records.get(id)
-        if record and record.renamed_from in gone:
-            old = record.renamed_from if gone[record.renamed_from].work_digest == manifest.work_digest else None
+        earlier = records.get(id)
+        suspected = earlier.renamed_from if earlier else None
+        if adopt := manifest.lifecycle.adopt:
+            olds = [holders[adopt]] if adopt in holders else []
+        elif suspected in gone and gone[suspected].work_digest == manifest.work_digest:
+            olds = [suspected, *alike[manifest.work_digest]]
         else:
-            old = None if record and (record.declared or record.cluster) else recent.get(manifest.work_digest)
-        if old and not manifest.lifecycle.adopt:
-            pairs.append((id, old))
-    return pairs
+            is_new = not (earlier and (earlier.declared or earlier.cluster))
+            olds = sorted(alike[manifest.work_digest], key=lambda old: old not in id) if is_new else []
+        roles |= {old: {"renamed_to": id} for old in olds} | ({id: {"renamed_from": olds[0]}} if olds else {})
+    return roles

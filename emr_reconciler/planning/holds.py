@@ -36,17 +36,17 @@ def _carry_over_a_held_run(draft: Draft) -> None:
     run = record.runs.get(record.trigger(JOB).key)
     was_a_job = record.cluster is None or (record.cluster.closed and record.cluster.mode != "cluster")
     if was_a_job and run and run.outcome == "unknown" and run.verdict != "retry":
-        _hold_untraced(draft, run.reason, run.verdict)
+        _hold_untraced(draft, run.reason, run.verdict, only=run.step_names)
 
 
-def _hold_untraced(draft: Draft, reason: str, verdict: Verdict | None = None) -> None:
+def _hold_untraced(draft: Draft, reason: str, verdict: Verdict | None = None, only: list[str] | None = None) -> None:
     record, manifest = draft.record, draft.manifest
     if manifest.transient:
         trigger = record.trigger(JOB)
         if trigger.armed and not (record.open_cluster and record.open_cluster.run_key == trigger.key):
             record.runs.setdefault(trigger.key, JobRun("unknown", manifest.work_digest, reason, verdict=verdict))
         return
-    for step in manifest.steps:
+    for step in (step for step in manifest.steps if not only or step.name in only):
         trigger = record.trigger(step.declared.name)
         if trigger.armed and not step.per_cluster and not record.step_run(step.name, trigger.key):
             _hold_step(draft, step, reason).verdict = verdict

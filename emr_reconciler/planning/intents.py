@@ -17,10 +17,13 @@ from emr_reconciler.planning.draft import Situation
 from emr_reconciler.planning.launching import launch_inputs
 from emr_reconciler.planning.outcomes import count_failed_launch
 
+LONGEST_CALL = 40
+
 
 def intend(before: Record, manifest: Manifest | None, action: Action, token: str, at: Situation) -> tuple[Record, Json]:
     """The record to store, and the parameters to send once it is stored."""
     record, params = before.copy(), action.params
+    record.sending_until = at.now + LONGEST_CALL
     if action.echo_lag:
         _note_attempt(record, action, at.now, None)
     if action.verb in ("launch", "adopt"):
@@ -36,7 +39,10 @@ def intend(before: Record, manifest: Manifest | None, action: Action, token: str
 
 def accepted(intended: Record, action: Action, reply: Json) -> Record:
     record = intended.copy()
+    record.sending_until = None
     record.baseline.applied |= action.applies
+    if failed := [each for each in reply.get("CancelStepsInfoList", ()) if each.get("Status") == "FAILED"]:
+        record.attempts[action.fingerprint].error = failed[0].get("Reason") or "it gave no reason"
     if action.verb == "launch" and record.cluster:
         record.cluster.id, record.cluster.state = reply["JobFlowId"], "STARTING"
     # The new runs are the last in the record. RunJobFlow returns no step ids; the markers bind those.
@@ -64,7 +70,7 @@ def refused(before: Record, manifest: Manifest | None, action: Action, error: st
 
 def _note_attempt(record: Record, action: Action, now: float, error: str | None) -> None:
     earlier = record.attempts.get(action.fingerprint)
-    record.attempts[action.fingerprint] = Attempt(now, earlier.count + 1 if earlier else 1, error)
+    record.attempts[action.fingerprint] = Attempt(now, earlier.count + 1 if earlier else 1, error, action.version)
 
 
 def _claim(record: Record, manifest: Manifest, action: Action, token: str, at: Situation) -> Json:

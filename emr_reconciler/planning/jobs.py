@@ -27,6 +27,8 @@ def _run_if_due(draft: Draft, trigger: Trigger) -> None:
     if run is None:
         launching.launch(draft, f"{what} has not run")
         return
+    if run.outcome == "unknown":
+        run.step_names = run.step_names or [step.name for step in manifest.steps]
     edited = run.work_digest != manifest.work_digest or _timeout_was_raised(draft, trigger)
     repeatable = manifest.spec.steps and all(step.on_unknown == "retry" for step in manifest.spec.steps)
     if run.outcome == "succeeded" or run.verdict == "skip":
@@ -70,8 +72,7 @@ def _ran_as_a_cluster(draft: Draft, trigger: Trigger) -> JobRun | None:
 
 def _wind_down(draft: Draft) -> None:
     """A long-running cluster was declared transient: it finishes its steps, and that counts as the run."""
-    # The guards come first, since a job's step ends its cluster if it fails.
-    if ending.may_release(draft) and steps.converge(draft) == "all sent":
+    if steps.converge(draft) == "all sent":
         ending.release(draft, "keepJobFlowAliveWhenNoSteps is now false")
 
 
@@ -85,10 +86,11 @@ def _see_through(draft: Draft, trigger: Trigger) -> None:
     elif cluster.work_digest != draft.manifest.work_digest:
         draft.report("note", "edited while it runs; steps that were sent and fixed fields stay as launched")
     feeding = steps.converge(draft) == "more to send"
-    if all(finding.kind != "waiting" for finding in draft.findings):
-        draft.report("waiting", f"{cluster.id} is running the job")
     if feeding:
         drift.keep_alive(draft)
-    elif drift.is_kept_alive(draft):
-        cause = "the job's last step has been sent" if cluster.mode == "fed" else "keep-alive was turned on"
-        ending.release(draft, cause)
+    elif not drift.is_kept_alive(draft):
+        drift.shed_idle_guard(draft, "the job ends by itself now")
+    elif not ending.release(draft, "its last step is sent" if cluster.mode == "fed" else "keep-alive was turned on"):
+        return
+    if all(finding.kind != "waiting" for finding in draft.findings):
+        draft.report("waiting", f"{cluster.id} is running the job")

@@ -11,7 +11,7 @@ from emr_reconciler.model.times import iso
 from emr_reconciler.planning.draft import Draft
 
 MAX_FAILED_LAUNCHES = 3
-FED_IDLE_SECONDS = 7200  # ends a fed job whose controller has gone away
+FED_IDLE_SECONDS = 12 * 3600  # ends a fed job whose controller has gone away; long, as a shell step can look idle
 
 
 def launch_inputs(manifest: Manifest, record: Record) -> str:

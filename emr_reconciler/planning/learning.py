@@ -1,5 +1,7 @@
 """Brings the record up to date with EMR, before anything is decided."""
 
+from dataclasses import replace
+
 from emr_reconciler.model.marks import Ownership
 from emr_reconciler.model.observed import ENDED_STATES, READY_STATES, Item, Part
 from emr_reconciler.model.record import Baseline, Found, Launch
@@ -20,7 +22,9 @@ def catch_up(draft: Draft) -> bool:
             break
         # Oldest first, so that the record ends up as if it had seen each in turn.
         _take(draft, min(candidates, key=lambda found: (found.live, found.created_at)))
-    record.found = [found for found in record.found if found.live]
+    # Beside an active cluster it is a twin, and stays one.
+    rival = bool(record.open_cluster and record.open_cluster.active)
+    record.found = [replace(found, copy=found.copy or rival) for found in record.found if found.live]
     for twin in record.found:
         advice = "we never touch it; terminate it, or remove its emr-reconciler tags"
         draft.report("twin", f"{twin.id} also bears this job flow's tags and is running; {advice}")

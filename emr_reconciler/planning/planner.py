@@ -17,6 +17,7 @@ KEPT_EVENTS = 50
 KEPT_LAUNCHES = 20
 KEPT_SLOTS = 10
 LONGEST_PAUSE = 1800
+PATIENT_ATTEMPTS = 4
 
 
 def plan(manifest: Manifest | None, record: Record, observed: Mapping[str, Observed], situation: Situation) -> Plan:
@@ -47,7 +48,7 @@ def _decide(draft: Draft) -> None:
         ending.orphan(draft)
     elif draft.manifest.lifecycle.suspend:
         draft.report("note", "suspended: nothing is changed until lifecycle.suspend is removed")
-    elif adoption.pending(draft):
+    elif not draft.record.renamed_from and adoption.pending(draft):
         draft.waits_until(draft.now + LONGEST_PAUSE)  # what stands in its way is on a cluster that we do not watch
     elif draft.manifest.lifecycle.state == "absent":
         ending.absent(draft)
@@ -60,6 +61,7 @@ def _decide(draft: Draft) -> None:
 def _note_presence(draft: Draft) -> None:
     """Keep what is needed once the manifest is gone, and by commands that have no source."""
     record = draft.record
+    record.sending_until = None
     if not draft.declared:
         if not draft.guard.distrust:
             record.left_at = record.left_at or draft.now
@@ -89,6 +91,9 @@ def _not_tried_lately(draft: Draft) -> tuple[Action, ...]:
                     f"EMR refused {action.operation} ({attempt.error}); next try at {iso(again)}",
                     action.fingerprint,
                 )
+            elif paused and attempt.count >= PATIENT_ATTEMPTS:
+                advice = "look at the cluster in the EMR console"
+                draft.report("overdue", f"{action.reason}: sent several times, to no effect; {advice}")
             elif paused:
                 draft.report("waiting", f"{action.reason}: sent, and EMR does not show it yet")
                 draft.poll = True
@@ -96,7 +101,7 @@ def _not_tried_lately(draft: Draft) -> tuple[Action, ...]:
                 advice = f"edit it, or run {draft.command('retry')}"
                 draft.report(
                     "failed",
-                    f"{action.reason}: EMR accepted this, but it did not take effect; {advice}",
+                    f"{action.reason}: this was sent, but did not take effect; {advice}",
                     action.fingerprint,
                 )
             if paused:
@@ -122,7 +127,7 @@ def _summarise(draft: Draft, actions: tuple[Action, ...], inputs: str) -> None:
             record.verdict = None
         if draft.decided:
             record.timers = {name: since for name, since in record.timers.items() if name in draft.timers}
-            record.approved = record.approved if draft.guard.may_end else None
+            _note_approval(draft)
     done, total = steps.progress(draft) if draft.declared else (record.status.steps_done, record.status.steps_total)
     record.status = Status(
         findings=list(dict.fromkeys(draft.findings)),
@@ -134,6 +139,15 @@ def _summarise(draft: Draft, actions: tuple[Action, ...], inputs: str) -> None:
         steps_total=total,
         approval=draft.guard.approval,
     )
+
+
+def _note_approval(draft: Draft) -> None:
+    """Neither the need for an approval nor the approval outlives its cause."""
+    record, guard = draft.record, draft.guard
+    if guard.may_end:
+        record.awaits_approval = bool(guard.approval)
+    elif draft.declared or not guard.distrust:
+        record.approved, record.awaits_approval = None, False
 
 
 def _forget_the_oldest(record: Record) -> None:

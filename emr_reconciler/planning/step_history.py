@@ -7,6 +7,7 @@ people's, and they restore what a lost or stale ledger does not know.
 from emr_reconciler.model.marks import Marker
 from emr_reconciler.model.observed import ACTIVE_STEP_STATES, Item, Part
 from emr_reconciler.model.record import StepRun, StepState
+from emr_reconciler.model.redaction import Redactor
 from emr_reconciler.planning.draft import Draft
 
 
@@ -85,7 +86,8 @@ def update(draft: Draft, run: StepRun, item: Item, flushed: bool = False) -> Non
         run.started_at = run.started_at or draft.now
     run.log_uri = item.raw.get("LogUri")
     run.state, reason = _state(draft, run, item, flushed)
-    run.reason = draft.redact(reason)[:1000]
+    # The step may hold a password that the manifest no longer does.
+    run.reason = reason and draft.redact(Redactor().knowing(item.raw.get("Config")).text(reason))[:1000]
     if run.state == "FAILED" or (run.state == "CANCELLED" and draft.cluster.active):
         draft.log("failed", f"step {run.name!r} failed: {run.reason}")
 

@@ -1,6 +1,6 @@
 """Sends the steps that are due, in order, and nothing past one that is stuck."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from emr_reconciler.model.actions import Action, DueStep
@@ -87,7 +87,7 @@ def _walk(draft: Draft) -> _Queue:
                 _report_stuck(draft, standing, run)
             queue.stop = None if step.action_on_failure == "CONTINUE" else "stuck"
         elif standing.kind == "due":
-            each = DueStep(step, record.trigger(step.declared.name), standing.attempt)
+            each = DueStep(_for_this_cluster(draft, step), record.trigger(step.declared.name), standing.attempt)
             if isinstance(step.work, Resize):
                 queue.resize, queue.stop = None if busy or queue.due else each, "waiting"
             elif step.name in open_names or _lacks_application(draft, step) or _lacks_slot(draft, step):
@@ -101,6 +101,13 @@ def _walk(draft: Draft) -> _Queue:
         draft.report("blocked", f"this run began with step {min(missing)!r}, which has left the manifest; put it back")
         queue.stop = "waiting"
     return queue
+
+
+def _for_this_cluster(draft: Draft, step: Step) -> Step:
+    """While a cluster is long-running, a job's default must not let a failure end it, past the guards."""
+    long_running = draft.record.open_cluster and draft.cluster.mode == "cluster"
+    by_default = step.action_on_failure == "TERMINATE_CLUSTER" and not step.declared.action_on_failure
+    return replace(step, action_on_failure="CANCEL_AND_WAIT") if long_running and by_default else step
 
 
 def _lacks_application(draft: Draft, step: Step) -> bool:

@@ -7,9 +7,19 @@ from emr_reconciler.model.times import iso
 from emr_reconciler.planning.triggers import overtaken_failures
 
 
+class Busy(Exception):
+    """A call is on the wire. Changing the record now would cost the controller that call's answer."""
+
+
+def _editable(record: Record, now: float) -> Record:
+    if (record.sending_until or 0) > now:
+        raise Busy
+    return record.copy()
+
+
 def resolve(before: Record, verdict: Verdict, step: str | None, now: float) -> tuple[Record, list[str]]:
     """The new record, and what was resolved."""
-    record = before.copy()
+    record = _editable(before, now)
     stuck = _stuck_steps(record)
     if step is not None and step not in stuck:
         advice = did_you_mean(step, stuck, f"; these are: {', '.join(stuck)}" if stuck else "")
@@ -28,7 +38,7 @@ def resolve(before: Record, verdict: Verdict, step: str | None, now: float) -> t
 
 
 def approve(before: Record, now: float) -> Record:
-    record = before.copy()
+    record = _editable(before, now)
     record.approved = record.cluster.id if record.cluster else None
     record.log(now, "approved", f"{record.approved} may end (approval {record.status.approval})", record.revision)
     record.status.approval = None

@@ -91,7 +91,10 @@ def _not_ours(document: Any) -> Fault | None:
     version, kind = header.get("apiversion"), header.get("kind")
     if version is None:
         request = "; `emr-reconciler import` converts a RunJobFlow request" if "instances" in header else ""
-        return Fault((), f"a manifest begins with `apiVersion: {API_VERSION}`{request}; {_IGNORE_IT}")
+        return Fault(
+            (),
+            f"a manifest begins with `apiVersion: {API_VERSION}`, `kind`, `metadata` and `spec`{request}; {_IGNORE_IT}",
+        )
     if version != API_VERSION:
         return Fault(("apiVersion",), f"apiVersion must be {API_VERSION}; {_IGNORE_IT}")
     if not isinstance(kind, str) or fold(kind) not in ("jobflow", "template"):

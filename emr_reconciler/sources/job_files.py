@@ -95,7 +95,7 @@ class JobFiles:
         try:
             file = self._tree.job_file(in_source)
         except SourceError as error:
-            self._faults.append(Fault(path, str(error)))
+            self._faults.append(Fault(path, f"{error}; a path is relative to this file, or else an s3:// address"))
             return value
         if bad := [each for each in (name, *([alias] if mark else [])) if not _SHIPPABLE.fullmatch(each)]:
             self._faults.append(Fault(path, f"Hadoop cannot ship {bad[0]!r}; name it with letters, digits and . _ -"))

@@ -54,7 +54,7 @@ class Loader:
         for group in (templates, job_flows):
             ids = ((layer, layer.identity) for layer in group)
             refused |= _rivals(
-                ids, ("metadata", "name"), "duplicate id {}: it is also declared at {}; rename one", problems
+                ids, ("metadata", "name"), "duplicate id {}: it is also declared at {}; remove or rename one", problems
             )
         earlier, self._compiled = self._compiled, {}
         for line in filter(None, map(library.lineage, job_flows)):

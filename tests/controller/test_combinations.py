@@ -79,7 +79,7 @@ def test_a_fed_job_that_becomes_a_cluster_loses_our_idle_timeout(world):
     world.write(job("etl", steps=steps))
     world.once()
     world.apply(cluster("etl", steps=steps))
-    world.settle(passes=8, every=1800)
+    world.settle(passes=8, every=4 * 3600)
     assert [each.state for each in world.clusters] == ["WAITING"]
 
 

@@ -4,6 +4,7 @@ import json
 import socket
 
 import pytest
+import structlog
 
 from emr_reconciler.aws import session
 from emr_reconciler.controller.daemon import Daemon
@@ -133,3 +134,13 @@ def test_logs_are_json_off_a_terminal(world):
     world.write(cluster())
     [line] = map(json.loads, world.once().err.splitlines())
     assert line.items() >= {"event": "launch", "job_flow": "warehouse", "cluster": world.cluster.id}.items()
+
+
+def test_the_daemons_log_follows_a_cluster_and_its_steps(world):
+    world.write(cluster(steps=[step("a"), step("b", schedule="@yearly")]))
+    daemon = Daemon(world.reconciler())
+    structlog.reset_defaults()
+    with structlog.testing.capture_logs() as lines:
+        run(daemon, 600)
+    daemon.reconciler.ledger.store.close()
+    assert [line["event"] for line in lines] == ["launch", "submit", "scheduled", "ready", "succeeded"]

@@ -198,7 +198,7 @@ class History(RuleBasedStateMachine):
         ledger = self.rig.ledger()
         if record := ledger.records.get(name):
             doubtful = record.transient or any(run.state == "UNKNOWN" for run in record.steps)
-            with suppress(UserError):
+            with suppress(UserError, verdicts.Busy):
                 ledger.save(verdicts.resolve(record, "skip" if doubtful else "retry", None, self.rig.clock.now())[0])
                 self.retries_granted[name] += not doubtful
 
@@ -211,6 +211,10 @@ class History(RuleBasedStateMachine):
             states = [state for _, state in sorted(runs.values())]
             assert "COMPLETED" not in states[:-1] and "RUNNING" not in states[:-1], f"{work} ran twice"
             assert len(states) <= 1 + self.retries_granted[work[0]], f"{work} was tried again unasked"
+
+    @invariant()
+    def no_internal_error(self):
+        assert not any("internal error (" in document.body for document in self.rig.store.documents.values())
 
     @invariant()
     def one_cluster_at_a_time(self):

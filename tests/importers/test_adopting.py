@@ -237,3 +237,10 @@ def test_every_live_cluster_is_imported_and_nothing_is_overwritten(world):
     with world.writes() as operations:
         world.settle()
     assert operations == ["AddTags"] * 3
+
+
+def test_all_skips_a_cluster_that_a_job_flow_holds(world):
+    world.write_file("another-name.yaml", manifests.as_text(manifests.cluster()))
+    world.settle()
+    assert world.cli("import", "--all", "--out", world.source).code == 0
+    world.assert_quiet()

@@ -122,7 +122,7 @@ def test_no_error_quotes_a_password(setting):
 def test_a_bad_document_spares_the_others():
     snapshot = load(f"{WAREHOUSE}---\n{edited('name: warehouse', 'name: b').replace('Count: 3', 'Count: x')}", "[")
     assert list(snapshot.manifests) == ["warehouse"]
-    assert [(problem.file, problem.line) for problem in snapshot.problems] == [("0.yaml", 33), ("1.yaml", 2)]
+    assert [(problem.file, problem.line) for problem in snapshot.problems] == [("0.yaml", 35), ("1.yaml", 2)]
 
 
 def test_neither_of_two_manifests_with_one_id_counts():

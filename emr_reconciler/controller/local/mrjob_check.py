@@ -39,7 +39,7 @@ def check_script(step: MrJob, workplace: Workplace) -> list[str]:
     except (IndexError, ValueError):
         raise UserError(f"{name} starts no job; end it with `if __name__ == '__main__': YourJob.run()`") from None
     if "missing" in script:
-        raise UserError(f"{script['missing']}; pass --python with one that can (mrjob 0.7.4 works up to Python 3.11)")
+        raise UserError(f"{script['missing']}; install it there, or pass --python (mrjob 0.7.4 needs 3.11 or older)")
     for feature in _unsupported(script):
         raise UserError(f"{name} uses {feature}, which an mrjob step cannot run; write that part as a step of its own")
     stages = [[phase for phase in Streaming.commands if phase in stage] for stage in script["steps"]]
