@@ -25,7 +25,8 @@ DOCS = Path(__file__).parents[1] / "docs"
 EXAMPLES = DOCS / "deploy"
 PREFIXES = {"emr": "elasticmapreduce", "s3": "s3", "secretsmanager": "secretsmanager", "sts": "sts"}
 IAM_NAMES = {"s3:HeadObject": "s3:GetObject", "s3:ListObjectsV2": "s3:ListBucket"}
-ALWAYS_ALLOWED = {"sts:GetCallerIdentity"}
+# The first needs no permission. The second is boto3's own, to get credentials; the code only recognises its errors.
+NOT_OURS_TO_ALLOW = {"sts:GetCallerIdentity", "sts:AssumeRole"}
 
 
 def statements(command):
@@ -59,7 +60,7 @@ def named_in(sources):
                 verb.value + noun for noun in (*(each.field for each in POLICIES), "InstanceGroups", "InstanceFleets")
             }
     spelled = ((service, each) for service in PREFIXES for each in operations(service))
-    return {action(service, each) for service, each in spelled if words & {each, xform_name(each)}} - ALWAYS_ALLOWED
+    return {action(service, each) for service, each in spelled if words & {each, xform_name(each)}} - NOT_OURS_TO_ALLOW
 
 
 def controller_sources():
@@ -113,7 +114,7 @@ def test_plan_is_allowed_exactly_what_it_calls_and_launches_carry_the_tag_that_t
 
     monkeypatch.setattr(BaseClient, "_make_api_call", recording)
     assert "launch" in world.plan().out
-    assert called - ALWAYS_ALLOWED == allowed("plan")
+    assert called - NOT_OURS_TO_ALLOW == allowed("plan")
 
 
 def example_commands():
