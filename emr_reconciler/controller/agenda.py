@@ -126,10 +126,10 @@ class Agenda:
             if untouched and self._visits[id].inputs == inputs and not _woke(record, now):
                 continue
             priority = attention.priority(record, inputs, listed, now)
-            if priority is not None or id in self.audits:
-                due.append(
-                    ((record and record.checked_at) or 0, id, inputs, Priority.AUDIT if priority is None else priority)
-                )
+            if priority is None and id in self.audits:
+                priority = Priority.AUDIT
+            if priority is not None:
+                due.append(((record and record.checked_at) or 0, id, inputs, priority))
         return (each[1:] for each in sorted(due))
 
 

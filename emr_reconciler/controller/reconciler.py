@@ -160,7 +160,7 @@ class Reconciler:
             audit=id in self.agenda.audits,
             redactor=self.sender.secrets.redactor,
         )
-        return (manifest, self.ledger.records.get(id) or Record(id, id, amnesia=head.lost), situation)
+        return manifest, self.ledger.records.get(id) or Record(id, id, amnesia=head.lost), situation
 
     def _converge(self, id: str) -> Task[None]:
         """One job flow's failure spares the others, unless no call at all can succeed."""
@@ -180,13 +180,11 @@ class Reconciler:
             log.error("internal error", job_flow=id, exc_info=True)
             self._record_error(id, f"internal error ({type(error).__name__}); please report it, with the log")
         self.agenda.visited(id, failed and not self._conflicted)
-        if self.settings.narrate and id in self.ledger.records:
-            narrate(before, self.ledger.records[id])
+        manifest, after, _ = self._inputs(id)
+        if self.settings.narrate:
+            narrate(before, after)
         # A cluster that was only just recovered or adopted has not been through the guards.
-        if id in self.ledger.records and guards.unjudged(
-            self.snapshot.manifests.get(id), self.ledger.records[id], self.guard(id)
-        ):
-            self._rejudge = True
+        self._rejudge |= guards.unjudged(manifest, after, self.guard(id))
 
     def _record_error(self, id: str, error: str) -> None:
         manifest, record, _ = self._inputs(id)

@@ -10,7 +10,7 @@ from functools import lru_cache
 import structlog
 
 from emr_reconciler.aws.emr import Emr
-from emr_reconciler.aws.errors import Denied
+from emr_reconciler.aws.errors import AwsError, Denied, Unavailable
 from emr_reconciler.aws.scheduler import Task
 from emr_reconciler.clock import Clock
 from emr_reconciler.controller.settings import Settings
@@ -86,7 +86,7 @@ class Survey:
         unknown = [cluster for cluster in candidates.values() if cluster.id not in known]
         self.to_describe, complete = len(unknown), True
         for cluster in sorted(unknown, key=lambda cluster: cluster.name not in names):
-            if (described := (yield from self._describe(cluster, cluster.name in names))) is None:
+            if (described := (yield from self._describe(cluster, cluster.name in names, forgetful))) is None:
                 complete &= cluster.name not in names
             elif not self._claim(described, forgetful):
                 strangers.add(cluster.id)
@@ -101,7 +101,7 @@ class Survey:
         records = self.ledger.records.values()
         return {each.id for record in records for each in (*record.past, record.cluster, *record.found) if each}
 
-    def _describe(self, cluster: Item, could_be_ours: bool) -> Task[Item | None]:
+    def _describe(self, cluster: Item, could_be_ours: bool, forgetful: bool) -> Task[Item | None]:
         seen = Observed(cluster.id)
         try:
             yield from self.emr.observe(seen, Part.CLUSTER)
@@ -109,6 +109,9 @@ class Survey:
             if could_be_ours:
                 raise
             return cluster
+        except AwsError as error:  # somebody else's cluster must not stop us; it is tried again next time
+            if could_be_ours or forgetful or isinstance(error, Unavailable):
+                raise
         return seen.cluster
 
     def _claim(self, cluster: Item, forgetful: bool) -> bool:
@@ -137,9 +140,8 @@ class Survey:
 
     def _drop_former_twins(self) -> Task[None]:
         """Those that have ended, or whose tags were removed."""
-        for id, twin in [
-            (each.id, found) for each in self.ledger.records.values() for found in each.found if found.copy
-        ]:
+        twins = [(each.id, found) for each in self.ledger.records.values() for found in each.found if found.copy]
+        for id, twin in twins:
             seen = Observed(twin.id)
             yield from self.emr.observe(seen, Part.CLUSTER)
             tags = seen.cluster and seen.cluster.state in LIVE_STATES and Ownership.read(seen.cluster.tags)

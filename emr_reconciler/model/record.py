@@ -238,7 +238,7 @@ class Record:
     drain_timeout: float | None = None
     secret_ids: list[str] = field(default_factory=list)
     left_at: float | None = None
-    timers: dict[str, float] = field(default_factory=dict)  # since when a cause to end the cluster has held
+    timers: dict[str, float] = field(default_factory=dict)  # since when each thing that is waited out has held
     cluster: Launch | None = None
     baseline: Baseline = field(default_factory=Baseline)
     past: list[Launch] = field(default_factory=list)

@@ -55,8 +55,9 @@ def _follow(draft: Draft) -> bool:
     draft.record.checked_at = draft.now
     described = draft.seen.cluster
     if described is None:
-        if draft.now < cluster.sent_at + settle:
-            draft.report("waiting", f"EMR does not show {cluster.id} yet")
+        # A new cluster can be unknown for a while, and one odd answer must not launch a second.
+        if draft.now < (believed_at := draft.since("unknown") + settle):
+            draft.report("waiting", f"EMR does not know {cluster.id}; asking again until {iso(believed_at)}")
             draft.poll = True
             return False
         outcomes.close(draft, "FORGOTTEN", f"EMR no longer knows {cluster.id}")

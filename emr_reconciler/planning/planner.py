@@ -9,15 +9,13 @@ from emr_reconciler.model.base import digest
 from emr_reconciler.model.manifest import Manifest
 from emr_reconciler.model.observed import Observed
 from emr_reconciler.model.record import Record, Status
-from emr_reconciler.model.times import iso
-from emr_reconciler.planning import adoption, clusters, ending, holds, jobs, learning, steps, triggers
+from emr_reconciler.planning import adoption, clusters, ending, holds, jobs, learning, pausing, steps, triggers
 from emr_reconciler.planning.draft import Draft, Guard, Situation
 
 KEPT_EVENTS = 50
 KEPT_LAUNCHES = 20
 KEPT_SLOTS = 10
-LONGEST_PAUSE = 1800
-PATIENT_ATTEMPTS = 4
+ADOPTION_RETRY = 1800
 
 
 def plan(manifest: Manifest | None, record: Record, observed: Mapping[str, Observed], situation: Situation) -> Plan:
@@ -26,7 +24,7 @@ def plan(manifest: Manifest | None, record: Record, observed: Mapping[str, Obser
     draft.decided = learning.catch_up(draft)
     if draft.decided:
         _decide(draft)
-    actions = _not_tried_lately(draft)
+    actions = pausing.actions_to_send(draft)
     _summarise(draft, actions, inputs_digest(manifest, situation.guard))
     _forget_the_oldest(draft.record)
     return Plan(draft.record, actions, tuple(draft.needs))
@@ -49,7 +47,7 @@ def _decide(draft: Draft) -> None:
     elif draft.manifest.lifecycle.suspend:
         draft.report("note", "suspended: nothing is changed until lifecycle.suspend is removed")
     elif not draft.record.renamed_from and adoption.pending(draft):
-        draft.waits_until(draft.now + LONGEST_PAUSE)  # what stands in its way is on a cluster that we do not watch
+        draft.waits_until(draft.now + ADOPTION_RETRY)  # what stands in its way is on a cluster that we do not watch
     elif draft.manifest.lifecycle.state == "absent":
         ending.absent(draft)
     else:
@@ -74,46 +72,6 @@ def _note_presence(draft: Draft) -> None:
     record.secret_ids = sorted({*record.secret_ids, *manifest.secret_ids})
     if record.renamed_from != "":
         record.renamed_from = draft.guard.renamed_from
-
-
-def _not_tried_lately(draft: Draft) -> tuple[Action, ...]:
-    """Leave out writes that EMR just refused, or accepted and does not show yet."""
-    record, actions, withheld = draft.record, [], False
-    for action in draft.actions:
-        attempt = record.attempts.get(action.fingerprint)
-        if attempt:
-            first = 60 if attempt.error else action.echo_lag
-            again = attempt.at + min(first * 2 ** min(attempt.count - 1, 10), max(first, LONGEST_PAUSE))
-            paused = draft.waits_until(again)
-            if paused and attempt.error:
-                draft.report(
-                    "failed",
-                    f"EMR refused {action.operation} ({attempt.error}); next try at {iso(again)}",
-                    action.fingerprint,
-                )
-            elif paused and attempt.count >= PATIENT_ATTEMPTS:
-                advice = "look at the cluster in the EMR console"
-                draft.report("overdue", f"{action.reason}: sent several times, to no effect; {advice}")
-            elif paused:
-                draft.report("waiting", f"{action.reason}: sent, and EMR does not show it yet")
-                draft.poll = True
-            elif paused := action.once and not attempt.error:
-                advice = f"edit it, or run {draft.command('retry')}"
-                draft.report(
-                    "failed",
-                    f"{action.reason}: this was sent, but did not take effect; {advice}",
-                    action.fingerprint,
-                )
-            if paused:
-                draft.held_changes += action.changes
-                withheld = True
-                continue
-        if not (withheld and action.ends_cluster):
-            actions.append(action)
-    if not draft.needs and (draft.audited or not record.open_cluster):
-        wanted = draft.still_wanted | {action.fingerprint for action in draft.actions}
-        record.attempts = {key: attempt for key, attempt in record.attempts.items() if key in wanted}
-    return tuple(actions)
 
 
 def _summarise(draft: Draft, actions: tuple[Action, ...], inputs: str) -> None:

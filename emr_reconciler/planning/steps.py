@@ -66,13 +66,7 @@ def progress(draft: Draft) -> tuple[int, int]:
 
 def _walk(draft: Draft) -> _Queue:
     queue, record, whole = _Queue(), draft.record, runs_whole(draft)
-    launched = record.baseline.step_names if whole else None
-    steps = standings(draft)
-    if whole:
-        names = (
-            set(launched or ()) if draft.cluster.mode == "fed" else {run.name for run in record.steps_on(draft.cluster)}
-        )
-        steps = [each for each in steps if each[0].name in names or (launched is None and draft.cluster.mode == "fed")]
+    steps = _of_this_run(draft) if whole else standings(draft)
     open_names = {run.name for run in record.steps if run.open}  # runs of one step never overlap
     busy = False
     for step, standing in steps:
@@ -96,11 +90,24 @@ def _walk(draft: Draft) -> _Queue:
                 queue.due.append(each)
         if queue.stop:
             return queue
-    sent = {run.name for run in record.steps_on(draft.cluster)} if launched else set()
-    if missing := set(launched or ()) - sent - {step.name for step, _ in steps}:
+    if whole and (missing := _left_while_running(draft)):
         draft.report("blocked", f"this run began with step {min(missing)!r}, which has left the manifest; put it back")
         queue.stop = "waiting"
     return queue
+
+
+def _of_this_run(draft: Draft) -> list[tuple[Step, Standing]]:
+    """A step that is added while a job runs is no part of that run."""
+    names = draft.record.baseline.step_names
+    if draft.cluster.mode != "fed":
+        names = [run.name for run in draft.record.steps_on(draft.cluster)]
+    wanted = {step.name for step in draft.manifest.steps} if names is None else set(names)
+    return [(step, standing) for step, standing in standings(draft) if step.name in wanted]
+
+
+def _left_while_running(draft: Draft) -> set[str]:
+    sent = {run.name for run in draft.record.steps_on(draft.cluster)}
+    return set(draft.record.baseline.step_names or ()) - sent - {step.name for step in draft.manifest.steps}
 
 
 def _for_this_cluster(draft: Draft, step: Step) -> Step:

@@ -144,3 +144,14 @@ def test_the_daemons_log_follows_a_cluster_and_its_steps(world):
         run(daemon, 600)
     daemon.reconciler.ledger.store.close()
     assert [line["event"] for line in lines] == ["launch", "submit", "scheduled", "ready", "succeeded"]
+
+
+def test_a_strangers_cluster_that_cannot_be_described_stops_nothing(world):
+    world.apply(cluster(lifecycle={"state": "absent"}))
+    instances = {"MasterInstanceType": "m5.xlarge", "InstanceCount": 1, "KeepJobFlowAliveWhenNoSteps": True}
+    world.sim.call(
+        "RunJobFlow", Name="theirs", ReleaseLabel="emr-7.13.0", Instances=instances, ServiceRole="a", JobFlowRole="b"
+    )
+    world.sim.inject("DescribeCluster", "error", times=3)
+    world.write(cluster())
+    assert (world.once().code, world.cluster.name) == (0, "warehouse")

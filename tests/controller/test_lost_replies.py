@@ -1,7 +1,10 @@
 """EMR accepted a request and we never heard, or we sent one that EMR never got."""
 
+from unittest import mock
+
 import pytest
 
+from emr_reconciler.aws.emr import Emr
 from tests.support.manifests import cluster, job, step
 
 UNANSWERED = ["lose_reply", "error_after"]
@@ -105,4 +108,17 @@ def test_a_job_that_emr_forgot_before_we_looked_is_held(world):
     world.write(job())
     world.once()
     world.clock.advance(90 * 86_400)
-    assert (world.settle().code, world.sim.count("RunJobFlow")) == (3, 1)
+    assert (world.settle(passes=6).code, world.sim.count("RunJobFlow")) == (3, 1)
+
+
+def test_one_answer_that_a_cluster_is_unknown_launches_no_second(world):
+    world.apply(cluster())
+    world.clock.advance(7200)
+    with mock.patch.object(Emr, "observe", says_it_is_unknown):
+        world.once()
+    assert (world.settle(passes=8).code, len(world.clusters)) == (0, 1)
+
+
+def says_it_is_unknown(emr, seen, part, settled_step=None):
+    yield "DescribeCluster"
+    seen.read[part] = 0
