@@ -11,6 +11,7 @@ from emr_reconciler.cli.exits import Exit
 from emr_reconciler.cli.options import Owner, QuotaScale
 from emr_reconciler.clock import SystemClock
 from emr_reconciler.model.problems import UserError
+from emr_reconciler.model.wording import first_few
 
 if TYPE_CHECKING:
     from emr_reconciler.aws.session import Aws
@@ -80,12 +81,13 @@ def describe(
         flows = describer.describe(filters, clock.now())
     print(json.dumps({"JobFlows": flows}, indent=2))
     if describer.too_old:
-        _tell("note", f"{_some(describer.too_old)}: live, but left out as over two months old; pass --id or --state")
+        _tell(
+            "note", f"{first_few(describer.too_old)}: live, but left out as over two months old; pass --id or --state"
+        )
     if describer.blanked:
         cause = "the ledger does not say which are secrets, or those cannot be read"
-        _tell(
-            "note", f"{_some(describer.blanked)}: all arguments are masked, since {cause}; check --ledger and --owner"
-        )
+        advice = "check --ledger and --owner"
+        _tell("note", f"{first_few(describer.blanked)}: all arguments are masked, since {cause}; {advice}")
     for error in describer.errors:
         _tell("error", error)
     raise typer.Exit(Exit.of(bool(describer.errors), needs_a_person=False))
@@ -120,10 +122,6 @@ def _records(location: str | None, owner: str, aws: "Aws") -> "dict[str, Record]
         except UserError as error:
             _tell("note", str(error))
     return ledger.records
-
-
-def _some(ids: list[str]) -> str:
-    return ", ".join(ids[:3]) + (f" and {len(ids) - 3} more" if ids[3:] else "")
 
 
 def _tell(kind: str, text: str) -> None:

@@ -15,6 +15,7 @@ from emr_reconciler.cli.exits import Exit
 from emr_reconciler.cli.options import MaxInstances, Ref, SourceArgument, Staging, SubPath, option
 from emr_reconciler.cli.progress import spinner
 from emr_reconciler.model.problems import UserError
+from emr_reconciler.model.wording import counted
 
 if TYPE_CHECKING:
     from emr_reconciler.model.manifest import Manifest
@@ -36,7 +37,7 @@ def validate(source: SourceArgument, ref: Ref = None, path: SubPath = None, max_
     for line in problem_lines(source, snapshot):
         print(line)
     if snapshot.problems:
-        print(f"{len(snapshot.problems)} error{'s' * (len(snapshot.problems) > 1)}; {count} valid", file=sys.stderr)
+        print(f"{counted(len(snapshot.problems), 'error')}; {count} valid", file=sys.stderr)
         raise typer.Exit(Exit.ERROR)
     if not count:
         raise UserError(_NO_MANIFESTS)

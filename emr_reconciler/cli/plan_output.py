@@ -16,6 +16,7 @@ from emr_reconciler.model.actions import Action, Plan, Verb
 from emr_reconciler.model.record import JOB, Change, Record
 from emr_reconciler.model.report import Report, reports
 from emr_reconciler.model.times import iso
+from emr_reconciler.model.wording import counted, plural
 
 if TYPE_CHECKING:
     from emr_reconciler.controller.desired import Desired
@@ -122,7 +123,7 @@ class Preview:
         lead = "Plan" if counts.total() else "No changes" if self.exit_code(True) is Exit.FINE else "No action"
         counts.update(filter(None, (entry.standing for entry in self.entries)))
         counts["in sync"] = counts.pop("in sync", 0)
-        counts[f"error{'s' * (len(self.problems) > 1)} in the source"] = len(self.problems)
+        counts[f"{plural('error', len(self.problems))} in the source"] = len(self.problems)
         parts = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
         return f"{lead}: {parts}." if parts else f"{lead}."
 
@@ -215,7 +216,7 @@ def _markdown(preview: Preview) -> str:
     """All that users or EMR wrote stands in code fences, where it cannot become a link, a mention or HTML."""
     parts = [f"### EMR plan for `{preview.revision[:12]}`", f"**{preview.summary}**"]
     if ending := sum(entry.ends_cluster for entry in preview.entries):
-        parts.append(f"> [!CAUTION]\n> This ends {ending} cluster{'s' * (ending > 1)}, and all data in HDFS there.")
+        parts.append(f"> [!CAUTION]\n> This ends {counted(ending, 'cluster')}, and all data in HDFS there.")
     blocks = [
         _fenced("errors in the source", [_Line("-", 0, plain(problem)) for problem in preview.problems]),
         _fenced("notes", [_Line("", 0, plain(note)) for note in preview.notes]),

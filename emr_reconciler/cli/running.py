@@ -19,6 +19,7 @@ from emr_reconciler.controller.reconciler import Reconciler
 from emr_reconciler.ledger.store import Conflict, LockTaken
 from emr_reconciler.model.record import NEEDS_A_PERSON
 from emr_reconciler.model.report import Report, reports
+from emr_reconciler.model.wording import first_few
 
 log = structlog.get_logger()
 
@@ -146,6 +147,5 @@ def _print_result(reconciler: Reconciler, flows: list[Report]) -> Exit:
     for problem in reconciler.desired.problems:
         print(f"error: {problem}", file=sys.stderr)
     for text, ids in errors.items():
-        others = f" and {len(ids) - 3} more" if ids[3:] else ""
-        print(f"error: {', '.join(ids[:3])}{others}: {text}", file=sys.stderr)
+        print(f"error: {first_few(ids)}: {text}", file=sys.stderr)
     return Exit.of(bool(errors or reconciler.desired.problems), any(flow.needs_a_person for flow in flows))

@@ -16,6 +16,7 @@ import structlog
 
 from emr_reconciler.model.base import digest
 from emr_reconciler.model.problems import UserError
+from emr_reconciler.model.wording import first_few
 
 log = structlog.get_logger()
 
@@ -95,8 +96,8 @@ def compose(notices: list[Notice], scope: str) -> tuple[str, str]:
     latest = {notice.subject: notice for notice in notices}
     troubled = [notice.name for notice in latest.values() if notice.trouble]
     recovered = [notice.name for notice in latest.values() if not notice.trouble]
-    parts = [f"{_counted(troubled)} need{'' if troubled[1:] else 's'} attention"] if troubled else []
-    parts += [f"{_counted(recovered)} recovered"] if recovered else []
+    parts = [f"{_named(troubled)} need{'' if troubled[1:] else 's'} attention"] if troubled else []
+    parts += [f"{_named(recovered)} recovered"] if recovered else []
     ordered = sorted(notices, key=lambda each: (not latest[each.subject].trouble, "/" in each.subject, each.subject))
     lines = [_one_line(f"{each.name}: {each.text}") for each in ordered[:LINES_SHOWN]]
     if rest := len(ordered[LINES_SHOWN:]):
@@ -109,6 +110,5 @@ def _one_line(text: str) -> str:
     return line if len(line) <= LINE_WIDTH else line[: LINE_WIDTH - 1] + "…"
 
 
-def _counted(names: list[str]) -> str:
-    first = _one_line(names[0])
-    return f"{first} and {len(names) - 1} more" if names[1:] else first
+def _named(names: list[str]) -> str:
+    return first_few([_one_line(name) for name in names], 1)

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from typing import Any
 
-from emr_reconciler.importers.shaping import dotted
 from emr_reconciler.model.base import FieldPath
+from emr_reconciler.model.wording import dotted
 
 _PLACEHOLDER = re.compile(
     r"(?P<ours>\$\{\{\s*secrets\.[^{}\s]+\s*\}\})"

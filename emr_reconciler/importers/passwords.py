@@ -5,12 +5,12 @@ from collections import Counter
 from typing import Any
 
 from emr_reconciler.importers.blanks import Blanks
-from emr_reconciler.importers.shaping import dotted
 from emr_reconciler.model.base import FieldPath, Json
 from emr_reconciler.model.placeholders import PLACEHOLDER
 from emr_reconciler.model.placeholders import find as find_all
 from emr_reconciler.model.problems import UserError
 from emr_reconciler.model.redaction import MASK, literal_secrets
+from emr_reconciler.model.wording import dotted, first_few
 
 MAX_PASSWORDS = 200
 _DISTINCTIVE = 8  # a shorter password, such as `hive`, is also an ordinary word, and is replaced only as a whole one
@@ -44,8 +44,7 @@ def replaced(spec: Json, found: dict[str, str], name: str, blanks: Blanks, notes
         spec = {key: value for key, value in (spec | {"tags": kept}).items() if key != "tags" or kept}
     result: Json = replacer.walk(spec, ())
     for secret_id, places in replacer.places.items():
-        more = f" and {len(places) - 1} more" if places[1:] else ""
-        notes.append(f"create the secret {secret_id} in Secrets Manager, with the value of {places[0]}{more}")
+        notes.append(f"create the secret {secret_id} in Secrets Manager, with the value of {first_few(places, 1)}")
     return result
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from emr_reconciler.importers.conversion import Original
-from emr_reconciler.importers.shaping import dotted
 from emr_reconciler.model.base import FieldPath, fold
 from emr_reconciler.model.problems import UserError
 from emr_reconciler.model.spec import API_VERSION
+from emr_reconciler.model.wording import counted, dotted
 from emr_reconciler.sources.parsing import ParseError, parse
 from emr_reconciler.sources.syntax import MAX_DEPTH
 
@@ -69,7 +69,7 @@ def _chosen(file: Path, found: list[FieldPath], selector: str | None) -> FieldPa
         return matching[0]
     cause = f"--select {selector} matches {len(matching)} of them; " if selector else ""
     choices = _listing([dotted(path) or "(the whole file)" for path in found], "\n  ")
-    count = f"{len(found)} request{'s' * (len(found) > 1)}"
+    count = counted(len(found), "request")
     raise UserError(f"{file} holds {count}; {cause}pass --select with one of these, or a key in it:\n  {choices}")
 
 

@@ -5,12 +5,9 @@ from typing import Any
 from emr_reconciler.model.base import FieldPath, Json, Model, fold
 from emr_reconciler.model.spec import Spec
 from emr_reconciler.model.spelling import Fault, did_you_mean, fields_of, tidy
+from emr_reconciler.model.wording import dotted
 
 _LISTS = ("args", "ec2subnetids", "additionalmastersecuritygroups", "additionalslavesecuritygroups")
-
-
-def dotted(path: FieldPath) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
 
 
 def spec_of(request: Json, notes: list[str]) -> Json:

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from emr_reconciler.model.job_flows import JobFlow, Many
 from emr_reconciler.model.problems import UserError
+from emr_reconciler.model.wording import dotted
 
 MAX_BYTES = 100 << 20
 _ADVICE = "save it again with `emr-reconciler describe > FILE`"
@@ -23,9 +24,9 @@ def read_job_flows(path: Path) -> list[JobFlow]:
         raise UserError(f"{path}: nested too deeply to be a list of job flows; {_ADVICE}") from None
     except ValidationError as error:
         first = error.errors()[0]
-        where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
+        where = dotted(("JobFlows", *first["loc"]))
         cause = "should be an object" if first["type"] == "model_type" else first["msg"].removeprefix("Value error, ")
-        raise UserError(f"{path}: JobFlows{where}: {cause}; {_ADVICE}") from None
+        raise UserError(f"{path}: {where}: {cause}; {_ADVICE}") from None
     if repeated := [id for id, count in Counter(flow.job_flow_id for flow in flows).items() if count > 1]:
         raise UserError(f"{path}: {repeated[0]!r} is listed twice; {_ADVICE}")
     return list(flows)
