@@ -12,7 +12,7 @@ from emr_reconciler.aws.session import Aws
 from emr_reconciler.clock import Clock
 from emr_reconciler.model.causes import Cause, explain
 from emr_reconciler.model.failures import Incident
-from emr_reconciler.model.marks import Marker
+from emr_reconciler.model.marks import unmarked
 from emr_reconciler.model.observed import Item, Observed, Part
 from emr_reconciler.model.problems import UserError
 from emr_reconciler.model.record import Head, Record
@@ -89,8 +89,7 @@ class Investigator:
         emr, seen = Emr(aws, self.clock), Observed(cluster_id)
         emr.scheduler.gather([emr.observe(seen, Part.STEPS)])
         for step in reversed(seen.steps):
-            marker = Marker.read(step.name)
             cut_short = step.state in ("CANCELLED", "INTERRUPTED") and step.time("Start")
-            if (marker.name if marker else step.name) == name and (step.state == "FAILED" or cut_short):
+            if unmarked(step.name) == name and (step.state == "FAILED" or cut_short):
                 return step
         raise logs.NoLog(f"EMR lists no attempt at step {name!r} that ran and failed on {cluster_id}")

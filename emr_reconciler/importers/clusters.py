@@ -10,9 +10,9 @@ from emr_reconciler.aws.scheduler import Task
 from emr_reconciler.importers.conversion import Original
 from emr_reconciler.model import echo
 from emr_reconciler.model.base import Json, camel
-from emr_reconciler.model.instances import group_key
+from emr_reconciler.model.instances import requested_group_key
 from emr_reconciler.model.live import POLICIES
-from emr_reconciler.model.marks import Marker, Ownership
+from emr_reconciler.model.marks import Ownership, unmarked
 from emr_reconciler.model.observed import ACTIVE_STATES, Item, Observed, Part
 from emr_reconciler.model.problems import UserError
 
@@ -74,7 +74,7 @@ def _caveats(seen: Observed, cluster: Item) -> list[str]:
 def _leave_out_namesakes(instances: Json, notes: list[str]) -> None:
     """A manifest tells task groups apart by name, and EMR lets them share one."""
     groups = instances.get("InstanceGroups", [])
-    keys = [group_key(group["InstanceRole"], group.get("Name") or group["InstanceType"]) for group in groups]
+    keys = [requested_group_key(group) for group in groups]
     counts = Counter(keys)
     groups[:] = [group for group, key in zip(groups, keys, strict=True) if counts[key] == 1]
     for key in (key for key, count in counts.items() if count > 1):
@@ -96,9 +96,8 @@ def _shorten(instances: Json) -> None:
 
 
 def _step(step: Item, concurrent: bool) -> Json:
-    marker = Marker.read(step.name)
     return {
-        "Name": marker.name if marker else step.name,
+        "Name": unmarked(step.name),
         # A step may date from before concurrency was raised, after which EMR accepts only CONTINUE.
         "ActionOnFailure": "CONTINUE" if concurrent else step.raw.get("ActionOnFailure"),
         "HadoopJarStep": echo.jar_step_of(step),

@@ -25,7 +25,7 @@ _UPLOAD = re.compile(r"(?<![^\s='\"])[^\s='\"#]+#[\w./-]*")  # mrjob's `local/fi
 def original_of(file: Path, conf: Json) -> Original:
     options, notes = Options(file, conf), list[str]()
     request = _release(options, notes)
-    release = Release.parse(request.get("ReleaseLabel")) or Release(())
+    release = Release.of(request.get("ReleaseLabel"))
     applications = options.texts("applications") + ["Spark"] * (options.is_on("bootstrap_spark"))
     scratch, info = options.get("cloud_tmp_dir"), options.get("additional_emr_info", str, dict)
     request |= {

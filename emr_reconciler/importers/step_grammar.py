@@ -11,8 +11,7 @@ from typing import Any, get_args, get_origin
 
 from emr_reconciler.model.base import Json
 from emr_reconciler.model.instances import Instances
-from emr_reconciler.model.spec import DeclaredStep
-from emr_reconciler.model.spelling import fields_of
+from emr_reconciler.model.spec import step_types
 from emr_reconciler.model.step_types import Platform, StepType
 
 _MARK = "@@"
@@ -72,12 +71,11 @@ def readings(words: list[str], legacy: bool) -> Iterator[Json]:
 
 @cache
 def _grammars(legacy: bool) -> list[tuple[str, _Grammar]]:
-    kinds = {field.name: field.model for field in fields_of(DeclaredStep).values()}
     platform = Platform(legacy, Instances.model_construct(keep_job_flow_alive_when_no_steps=True))
     learnt = [
         (key, grammar)
-        for key, kind in kinds.items()
-        if kind and issubclass(kind, StepType) and (grammar := _learn(kind, platform))
+        for key, kind in step_types().items()
+        if issubclass(kind, StepType) and (grammar := _learn(kind, platform))
     ]
     return sorted(learnt, key=lambda each: -len(each[1].lead))
 

@@ -92,7 +92,7 @@ def as_requested(seen: Observed) -> Json:
         products = (each for each in applications if each["Name"].lower() not in ("hadoop", "hive", "pig", "hbase"))
         request["NewSupportedProducts"] = [_pick(each, "Name", "Args") for each in products]
     instances = request["Instances"] = _without_defaults(request["Instances"], *MANAGED_SECURITY_GROUPS)
-    version = (Release.parse(request.get("ReleaseLabel")) or Release(())).version
+    version = Release.of(request.get("ReleaseLabel")).version
     hourly = (5, 1) <= version < (5, 10)
     if request.get("ScaleDownBehavior") == f"TERMINATE_AT_{'INSTANCE_HOUR' if hourly else 'TASK_COMPLETION'}":
         del request["ScaleDownBehavior"]

@@ -12,8 +12,6 @@ from emr_reconciler.model.problems import UserError
 from emr_reconciler.model.record import Launch, Record, StepRun
 from emr_reconciler.model.spelling import did_you_mean
 
-_GONE_WRONG = ("FAILED", "CANCELLED", "UNKNOWN")
-
 
 @dataclass(frozen=True)
 class Incident:
@@ -84,7 +82,7 @@ def _failed(launch: Launch) -> bool:
 
 
 def _kept_steps(record: Record) -> Iterator[Incident]:
-    return (_of_step(record, run) for run in reversed(record.steps) if run.state in _GONE_WRONG)
+    return (_of_step(record, run) for run in reversed(record.steps) if run.went_wrong)
 
 
 def _replaced_steps(record: Record, names: list[str]) -> Iterator[Incident]:
@@ -114,7 +112,7 @@ def _of_step(record: Record, run: StepRun) -> Incident:
         step=run.name,
         step_id=run.step_id,
         step_log_uri=run.log_uri,
-        failed=run.state in _GONE_WRONG,
+        failed=run.went_wrong,
         ran=bool(run.step_id and (run.started_at or run.state in ("FAILED", "UNKNOWN"))),
     )
 

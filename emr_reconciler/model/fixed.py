@@ -10,7 +10,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from emr_reconciler.model.base import Json, camel, digest, fold
-from emr_reconciler.model.instances import group_key
+from emr_reconciler.model.instances import requested_group_key
 from emr_reconciler.model.live import POLICIES, SWITCHES
 from emr_reconciler.model.placeholders import SECRET
 from emr_reconciler.model.redaction import MASK, Redactor
@@ -30,6 +30,13 @@ _NOT_FIXED = {
     "VisibleToAllUsers",  # EMR no longer honours it
 }
 _LIVE_IN_FLEET = {"TargetOnDemandCapacity", "TargetSpotCapacity", "InstanceTypeConfigs", "ResizeSpecifications"}
+# The field that names each item of these lists.
+_LABELS = {
+    "Configurations": "Classification",
+    "InstanceTypeConfigs": "InstanceType",
+    "Rules": "Name",
+    "Dimensions": "Key",
+}
 _SEAL = "\0"
 
 
@@ -54,7 +61,7 @@ def flatten(request: Json) -> dict[str, str]:
 
 
 def flatten_group(group: Json) -> dict[str, str]:
-    key = group_key(group["InstanceRole"], group.get("Name") or group["InstanceType"])
+    key = requested_group_key(group)
     live = {"InstanceRole", "Configurations", "AutoScalingPolicy"} | ({"InstanceCount"} if key != "master" else set())
     fields = {"Market": "ON_DEMAND"} | {name: value for name, value in group.items() if name not in live}
     return dict(leaves(f"{GROUPS}[{key}]", fields))
@@ -127,14 +134,6 @@ def overlaid(path: str, declared: Any, echoed: Any, ignored: Callable[[str], boo
             overlaid(f"{path}[{item.get(label)}]", item, theirs.get(item.get(label)), ignored, "") for item in declared
         ]
     return declared
-
-
-_LABELS = {
-    "Configurations": "Classification",
-    "InstanceTypeConfigs": "InstanceType",
-    "Rules": "Name",
-    "Dimensions": "Key",
-}
 
 
 def _text(value: object, key: str) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
-from emr_reconciler.model.base import ON, SWITCHABLE, Amount, AnyCase, Count, Filled, Model, Off, Short, Text
+from emr_reconciler.model.base import ON, SWITCHABLE, Amount, AnyCase, Count, Filled, Json, Model, Off, Short, Text
 from emr_reconciler.model.scaling import AutoScalingPolicy, Market
 
 Role: TypeAlias = Annotated[Literal["MASTER", "CORE", "TASK"], AnyCase]
@@ -64,6 +64,10 @@ class InstanceGroup(Model):
 def group_key(role: str, label: str) -> str:
     """A cluster has one master and one core group; task groups go by name, or by type if unnamed."""
     return f"task:{label}" if role == "TASK" else role.lower()
+
+
+def requested_group_key(group: Json) -> str:
+    return group_key(group["InstanceRole"], group.get("Name") or group["InstanceType"])
 
 
 class InstanceTypeConfig(Model):

@@ -74,7 +74,7 @@ class Manifest:
 
     @cached_property
     def release(self) -> Release:
-        return Release.parse(self.spec.release_label) or Release(())
+        return Release.of(self.spec.release_label)
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:

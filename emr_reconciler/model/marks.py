@@ -59,6 +59,11 @@ class Marker:
         return cls(*match.groups()) if match else None
 
 
+def unmarked(step_name: str) -> str:
+    marker = Marker.read(step_name)
+    return marker.name if marker else step_name
+
+
 def stage_names(name: str, count: int) -> list[str]:
     return [f"{name} ({number + 1}/{count})" for number in range(count)] if count > 1 else [name]
 
@@ -73,8 +78,7 @@ def unique_step_names(step_names: list[str]) -> list[str]:
     """Manifest names for a cluster's steps, oldest first. Import and adoption must agree on them."""
     last_number: dict[str, int] = {}
     for step_name in step_names:
-        marker = Marker.read(step_name)
-        name = base = (marker.name if marker else step_name)[: 256 - MARKER_LENGTH - 7].strip() or "step"
+        name = base = unmarked(step_name)[: 256 - MARKER_LENGTH - 7].strip() or "step"
         while name in last_number:
             last_number[base] += 1
             name = f"{base} ({last_number[base]})"

@@ -15,6 +15,11 @@ class Release:
         match = re.fullmatch(r"emr-(?:[a-z]+-)?(\d{1,3})\.(\d{1,3})\.(\d{1,3})(?:-[\w.-]+)?", label)
         return cls(tuple(map(int, match.groups()))) if match else None
 
+    @classmethod
+    def of(cls, label: str | None) -> "Release":
+        """A label that cannot be read offers no more than an AMI version does."""
+        return cls.parse(label) or cls(())
+
     @property
     def cancels_pending_steps(self) -> bool:
         return self.version >= (4, 8, 0) and self.version != (5, 0, 0)

@@ -1,7 +1,7 @@
 """The documents that users write. `spec` is the RunJobFlow request, plus `lifecycle` and `extends`."""
 
 import re
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias, get_args
 
 from pydantic import AfterValidator, Field
 
@@ -91,6 +91,16 @@ class DeclaredStep(Model):
     @property
     def body(self) -> StepType | Resize:
         return next(iter(self.bodies().values()))
+
+
+def step_types() -> dict[str, type[StepType] | type[Resize]]:
+    """By the key that declares each. `command` is a list, and so not among them."""
+    return {
+        str(info.validation_alias): kind
+        for info in DeclaredStep.model_fields.values()
+        for kind in get_args(info.annotation)
+        if isinstance(kind, type) and issubclass(kind, StepType | Resize)
+    }
 
 
 class BootstrapAction(Model):

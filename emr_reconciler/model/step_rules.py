@@ -7,8 +7,8 @@ from emr_reconciler.model.base import FieldPath, Json
 from emr_reconciler.model.manifest import DEBUGGING_STEP, Manifest
 from emr_reconciler.model.marks import MARKER_LENGTH
 from emr_reconciler.model.scaling import AutoScalingPolicy, ManagedScalingPolicy
-from emr_reconciler.model.spec import DeclaredStep
-from emr_reconciler.model.spelling import Fault, fields_of
+from emr_reconciler.model.spec import DeclaredStep, step_types
+from emr_reconciler.model.spelling import Fault
 from emr_reconciler.model.step_types import COMMAND_RUNNER, MrJob, Resize, StepType
 
 MAX_STEP_CHARACTERS = 10_240
@@ -31,7 +31,7 @@ def step_faults(manifest: Manifest, lost: Set[str], lost_steps: Set[str | int]) 
             continue
         bodies = list(declared.bodies().values())
         if len(bodies) != 1:
-            yield Fault(where, f"a step has exactly one of {', '.join(_step_types())}")
+            yield Fault(where, f"a step has exactly one of {', '.join(step_types())}, command")
             continue
         for step in manifest.expand(declared):
             if step.name in names:
@@ -54,12 +54,6 @@ def _installs_tools(manifest: Manifest) -> bool:
         and all(len(step.bodies()) == 1 and not (step.mrjob and len(step.mrjob.stages) > MAX_STAGES) for step in steps)
         and any(step.setup and step.name != DEBUGGING_STEP for step in manifest.steps)
     )
-
-
-def _step_types() -> list[str]:
-    fields = fields_of(DeclaredStep).values()
-    typed = (field.name for field in fields if field.model and issubclass(field.model, StepType | Resize))
-    return [*dict.fromkeys(typed), "command"]
 
 
 def _jar_step(work: Json, declared: DeclaredStep, where: FieldPath) -> Iterator[Fault]:
