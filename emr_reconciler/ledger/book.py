@@ -66,11 +66,9 @@ class Ledger:
             )
 
     def named(self, name: str) -> Record:
-        found = (
-            [self.records[name]]
-            if name in self.records
-            else [each for each in self.records.values() if each.name == name]
-        )
+        if name in self.records:
+            return self.records[name]
+        found = [each for each in self.records.values() if each.name == name]
         if len(found) != 1:
             advice = did_you_mean(name, [each.id for each in found or self.records.values()], "; `status` lists them")
             raise UserError(f"{'several job flows are' if found else 'no job flow is'} called {name!r}{advice}")

@@ -11,11 +11,10 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Protocol
 
 from emr_reconciler.clock import Clock
-from emr_reconciler.ledger.store import Conflict, LockTaken, Stored, StoreError
+from emr_reconciler.ledger.store import UNKNOWN_HOLDER, Conflict, LockTaken, Stored, StoreError, held_since
 
 LEASE_SECONDS = 60
 RENEW_SECONDS = 15.0
@@ -58,8 +57,7 @@ class Lease:
         current = self._objects.fetch(_NAME)
         if current and not self._is_free(current):
             raise LockTaken(_holder_of(current))
-        since = f"{datetime.fromtimestamp(self._clock.now(), UTC):%Y-%m-%d %H:%M:%S} UTC"
-        self._claim = json.dumps({"holder": f"{holder}, since {since}", "token": self._token})
+        self._claim = json.dumps({"holder": held_since(holder, self._clock.now()), "token": self._token})
         self._version = current.stored.version if current else None
         try:
             self._extend()
@@ -126,4 +124,4 @@ def _holder_of(current: Fetched | None) -> str:
     with suppress(ValueError, LookupError, TypeError):
         if current:
             return str(json.loads(current.stored.body)["holder"])
-    return "another process"
+    return UNKNOWN_HOLDER

@@ -25,7 +25,7 @@ from pydantic import TypeAdapter
 
 from emr_reconciler.clock import Clock
 from emr_reconciler.ledger.lease import Fetched, Lease
-from emr_reconciler.ledger.store import Conflict, Stored, StoreError
+from emr_reconciler.ledger.store import Conflict, Stored, StoreError, unusable
 
 # A checkpoint is read or rewritten once it saves this many GETs, and rewritten only for this share of all.
 CHECKPOINT_MIN_CHANGES = 8
@@ -37,7 +37,9 @@ _CHECKPOINT = "checkpoint.json.gz"
 _CHECKPOINT_FORMAT = TypeAdapter(dict[str, Stored])
 _PAUSES_AFTER_409 = (0.05, 0.2, 0.5, 1.0)
 _URL = re.compile(r"s3://([\w.-]+)(?:/(.*))?")
-_WRAPPED = re.compile(r'\{"write": "(\w+)", "replaces": ("(?:[^"\\]|\\.)*"|null), "document": (.*)\}\n', re.S)
+_WRAPPED = re.compile(
+    r'\{"write": "(?P<write>\w+)", "replaces": (?P<replaces>"(?:[^"\\]|\\.)*"|null), "document": (?P<body>.*)\}\n', re.S
+)
 _DENIED = "allow s3:ListBucket on the bucket, and s3:GetObject and s3:PutObject below the prefix"
 _ADVICE = {
     "AccessDenied": _DENIED,
@@ -161,7 +163,7 @@ class _Objects:
         content, reply = found
         answered = parsedate_to_datetime(reply["ResponseMetadata"]["HTTPHeaders"]["date"])
         age = (answered - reply["LastModified"]).total_seconds()
-        return Fetched(Stored(self._unwrap(name, content)[3], reply["ETag"]), age)
+        return Fetched(Stored(self._unwrap(name, content)["body"], reply["ETag"]), age)
 
     def replace(self, name: str, body: str, expected: str | None) -> str:
         write = secrets.token_hex(16)
@@ -191,10 +193,10 @@ class _Objects:
         if not (found := self.get(name)):
             raise Conflict(name)
         current = self._unwrap(name, found[0])
-        if current[1] == write:
+        if current["write"] == write:
             return str(found[1]["ETag"])
         # Only one write can replace a version. After further ones, nothing shows whose that was.
-        if current[2] == json.dumps(expected):
+        if current["replaces"] == json.dumps(expected):
             raise Conflict(name)
         raise self._error(f"{name} changed before S3 confirmed our write", "try again")
 
@@ -216,4 +218,4 @@ class _Objects:
             raise self._error(str(error), _UNREACHABLE) from error
 
     def _error(self, cause: str, advice: str) -> StoreError:
-        return StoreError(f"cannot use the ledger {self._url}: {' '.join(cause.split())}; {advice}")
+        return unusable(self._url, cause, advice)

@@ -10,14 +10,14 @@ import os
 import secrets
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
 import filelock
 
-from emr_reconciler.ledger.store import Conflict, LockTaken, Stored, StoreError
+from emr_reconciler.ledger.store import UNKNOWN_HOLDER, Conflict, LockTaken, Stored, StoreError, held_since, unusable
 
 APPLICATION_ID = int.from_bytes(b"EMRr")
 SCHEMA_VERSION = 1
@@ -109,8 +109,7 @@ class SqliteStore:
             # The text is a courtesy: a full disk must not keep the lock from us.
             with suppress(OSError):
                 self._holder_path.touch(0o600)
-                since = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
-                self._holder_path.write_text(f"{holder}, since {since}", encoding="utf-8")
+                self._holder_path.write_text(held_since(holder, time.time()), encoding="utf-8")
 
     def holds_lock(self) -> bool:
         """False also once the ledger or its lock file was deleted or replaced, which takes two stats."""
@@ -199,7 +198,7 @@ class SqliteStore:
         with suppress(OSError):
             if text := self._holder_path.read_text(encoding="utf-8", errors="replace"):
                 return text
-        return "another process"
+        return UNKNOWN_HOLDER
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -218,7 +217,7 @@ class SqliteStore:
         return self._error("it was deleted or replaced while in use", "run again to use what is there now")
 
     def _error(self, cause: str, advice: str) -> StoreError:
-        return StoreError(f"cannot use the ledger {self.location}: {' '.join(cause.split())}; {advice}")
+        return unusable(self.location, cause, advice)
 
 
 def _file_id(path: Path) -> _FileId | None:

@@ -5,9 +5,12 @@ Safety rests on the swap. The lock only saves work, since a paused process can o
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Protocol
 
 from emr_reconciler.model.problems import UserError
+
+UNKNOWN_HOLDER = "another process"
 
 
 class StoreError(UserError):
@@ -41,7 +44,15 @@ class Store(Protocol):
         """Take the lock or raise LockTaken."""
 
     def holds_lock(self) -> bool:
-        """Whether the lock is still ours. Costs no I/O."""
+        """Whether the lock is still ours. Cheap enough to ask before every write."""
 
     def close(self) -> None:
         """Release the lock, if held, and all resources. The store may be used again afterwards."""
+
+
+def unusable(location: str, cause: str, advice: str) -> StoreError:
+    return StoreError(f"cannot use the ledger {location}: {' '.join(cause.split())}; {advice}")
+
+
+def held_since(holder: str, instant: float) -> str:
+    return f"{holder}, since {datetime.fromtimestamp(instant, UTC):%Y-%m-%d %H:%M:%S} UTC"
