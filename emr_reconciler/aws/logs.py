@@ -14,9 +14,11 @@ from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from typing import Any, TypeAlias
 
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import ClientError
 
-from emr_reconciler.aws.causes import Finding, Reading, Weight, read_log, weightiest
+from emr_reconciler.aws.addresses import bucket_and_key
+from emr_reconciler.aws.errors import SDK_ERRORS
+from emr_reconciler.aws.log_reading import Finding, Reading, Weight, read_log, weightiest
 from emr_reconciler.model.causes import Cause
 from emr_reconciler.model.problems import UserError
 
@@ -123,7 +125,7 @@ class _Logs:
 
     def files(self, folder: str) -> list[_File]:
         """The logs anywhere below `folder`, with each rotated file before the one that followed it."""
-        bucket = _split(folder)[0]
+        bucket = bucket_and_key(folder)[0]
         listed = islice(self._listing(folder, "Contents"), MAX_LISTED)
         files = (_File(f"s3://{bucket}/{entry['Key']}", entry["Size"]) for entry in listed)
         return sorted(
@@ -133,7 +135,7 @@ class _Logs:
 
     def subfolders(self, folder: str) -> Iterator[str]:
         for entry in self._listing(folder, "CommonPrefixes", Delimiter="/"):
-            yield f"s3://{_split(folder)[0]}/{entry['Prefix']}"
+            yield f"s3://{bucket_and_key(folder)[0]}/{entry['Prefix']}"
 
     def read(self, files: Sequence[_File], attempts: Sequence[str] = ()) -> dict[_File, Reading]:
         return {
@@ -161,7 +163,7 @@ class _Logs:
         self._progress(self._bytes_read)
 
     def _chunks(self, file: _File) -> Iterator[bytes]:
-        bucket, key = _split(file.address)
+        bucket, key = bucket_and_key(file.address)
         with (
             _explained(file.address),
             closing(self._client.get_object(Bucket=bucket, Key=key)["Body"]) as body,
@@ -175,7 +177,7 @@ class _Logs:
                 yield _CUT_SHORT
 
     def _listing(self, folder: str, part: str, **options: str) -> Iterator[dict[str, Any]]:
-        bucket, prefix = _split(folder)
+        bucket, prefix = bucket_and_key(folder)
         pages = self._client.get_paginator("list_objects_v2")
         with _explained(folder):
             for page in pages.paginate(Bucket=bucket, Prefix=prefix, **options):
@@ -272,11 +274,6 @@ def _folder(uri: str) -> str:
     return f"s3://{parts[1]}/{parts[2]}".rstrip("/") + "/"
 
 
-def _split(address: str) -> tuple[str, str]:
-    bucket, _, key = address.removeprefix("s3://").partition("/")
-    return bucket, key
-
-
 def _not_logged(place: LogPlace) -> NoLog:
     return NoLog(f"{place.cluster_id} keeps no logs in S3; set logUri to have them for the next launch")
 
@@ -289,7 +286,7 @@ def _not_uploaded(folder: str) -> LogsMissing:
 def _explained(address: str) -> Iterator[None]:
     try:
         yield
-    except (BotoCoreError, ClientError) as error:
+    except SDK_ERRORS as error:
         code = error.response["Error"].get("Code", "") if isinstance(error, ClientError) else ""
         advice = _ADVICE.get(code, "check the AWS credentials, region and network, then try again")
         raise UserError(f"cannot read {address}: {code or ' '.join(str(error).split())}; {advice}") from error

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from emr_reconciler.aws.addresses import bucket_and_key
 from emr_reconciler.aws.errors import AwsError, Invalid
 from emr_reconciler.aws.session import Aws, translated
 
@@ -12,7 +13,7 @@ class Staging:
 
     def ensure(self, name: str, read: Callable[[], bytes]) -> None:
         """Looked for every time, since a bucket's lifecycle rule may have expired it."""
-        bucket, _, key = f"{self.url}/{name}".removeprefix("s3://").partition("/")
+        bucket, key = bucket_and_key(f"{self.url}/{name}")
         try:
             if not self._exists(bucket, key):
                 with translated("s3:PutObject"):

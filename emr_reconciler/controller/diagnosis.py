@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from emr_reconciler.aws import logs
-from emr_reconciler.aws.causes import NOTHING_KNOWN
 from emr_reconciler.aws.emr import Emr
 from emr_reconciler.aws.errors import AwsError
+from emr_reconciler.aws.log_reading import NOTHING_KNOWN
 from emr_reconciler.aws.secrets import Secrets
 from emr_reconciler.aws.session import Aws
 from emr_reconciler.clock import Clock

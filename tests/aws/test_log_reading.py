@@ -2,8 +2,8 @@ import tracemalloc
 
 import pytest
 
-from emr_reconciler.aws import causes
-from emr_reconciler.aws.causes import read_log
+from emr_reconciler.aws import log_reading
+from emr_reconciler.aws.log_reading import read_log
 from emr_reconciler.model.causes import EXCERPT_LINES, EXCERPT_WIDTH, explain
 
 AT = "27/01/04 03:00:07"
@@ -103,7 +103,7 @@ def test_harmless_text_is_no_finding(log):
 
 
 def test_a_long_log_of_harmless_traces_is_harmless_wherever_it_is_cut(monkeypatch):
-    monkeypatch.setattr(causes, "_END_BYTES", 500)
+    monkeypatch.setattr(log_reading, "_END_BYTES", 500)
     noise = (
         f"{AT} WARN Io: retrying\njava.io.IOException: ERROR page\n\tat a.B.c(B.java:1)\n"
         "Caused by: a.DiskError: No space left on device\n\tat a.B.d(B.java:2)\n"
