@@ -8,6 +8,7 @@ import typer
 
 from emr_reconciler import __version__
 from emr_reconciler.cli import (
+    deciding,
     demo,
     describe,
     history,
@@ -16,9 +17,9 @@ from emr_reconciler.cli import (
     offline,
     plan,
     reconcile,
-    records,
     run_local,
     simulation,
+    status,
 )
 from emr_reconciler.cli.exits import Exit
 from emr_reconciler.cli.options import NamingVariables
@@ -37,13 +38,13 @@ for command, summary in (
     (offline.validate, "Check the manifests, without AWS."),
     (offline.render, "Print a job flow's RunJobFlow request."),
     (offline.schema, "Print the manifests' JSON Schema, for editors."),
-    (records.status, "Show every job flow, problems first."),
+    (status.status, "Show every job flow, problems first."),
     (history.history, "List a job flow's runs, steps and actions."),
     (logs.logs, "Say why a step or a launch failed."),
     (describe.describe, "Print clusters as DescribeJobFlows did."),
     (importing.import_, "Write a manifest for a cluster, a request or an mrjob.conf."),
-    (records.resolve, "Retry or skip work that failed or is held."),
-    (records.approve, "Allow a set of terminations that was blocked."),
+    (deciding.resolve, "Retry or skip work that failed or is held."),
+    (deciding.approve, "Allow a set of terminations that was blocked."),
     (run_local.run_local, "Run a streaming or mrjob step on local files."),
     (demo.demo, "Watch a cluster's life, with no AWS account."),
     (simulation.simulator, "Serve a simulated EMR to practise on."),

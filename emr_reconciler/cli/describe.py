@@ -112,7 +112,7 @@ def _records(location: str | None, owner: str, aws: "Aws") -> "dict[str, Record]
     """Without a ledger more is masked, so its absence stops nothing."""
     from contextlib import closing
 
-    from emr_reconciler.cli.wiring import open_store
+    from emr_reconciler.cli.ledgers import open_store
     from emr_reconciler.ledger.book import Ledger
 
     with closing(open_store(location, owner, aws)) as store:

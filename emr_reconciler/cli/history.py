@@ -22,7 +22,7 @@ def history(name: NameArgument, output: Output = Format.TEXT, state: State = Non
     Example:
       emr-reconciler history nightly
     """
-    from emr_reconciler.cli.wiring import existing_ledger
+    from emr_reconciler.cli.ledgers import existing_ledger
     from emr_reconciler.model.history import history as history_of
 
     with existing_ledger(state, owner) as ledger:

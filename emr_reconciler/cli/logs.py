@@ -40,9 +40,9 @@ def logs(
       emr-reconciler logs warehouse --step load --raw | less
     """
     from emr_reconciler.aws.session import Aws
+    from emr_reconciler.cli.ledgers import existing_ledger
     from emr_reconciler.cli.progress import spinner
     from emr_reconciler.cli.tables import plain, print_lines
-    from emr_reconciler.cli.wiring import existing_ledger
     from emr_reconciler.controller.diagnosis import Diagnosis, Investigator
     from emr_reconciler.model.failures import incident
 

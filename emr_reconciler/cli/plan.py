@@ -11,7 +11,7 @@ from emr_reconciler.clock import SystemClock
 from emr_reconciler.controller.settings import Settings
 
 if TYPE_CHECKING:
-    from emr_reconciler.cli.plan_output import Preview
+    from emr_reconciler.cli.preview import Preview
     from emr_reconciler.model.record import Record
     from emr_reconciler.sources.tree import Source
 
@@ -70,10 +70,10 @@ def _against_emr(source: "Source", settings: Settings, state: str | None) -> "Pr
     from contextlib import closing
 
     from emr_reconciler.aws.session import Aws
+    from emr_reconciler.cli.ledgers import open_store
     from emr_reconciler.cli.logging_setup import configure_logs
-    from emr_reconciler.cli.plan_output import Preview, schedules
+    from emr_reconciler.cli.preview import Preview, schedules
     from emr_reconciler.cli.progress import showing_progress
-    from emr_reconciler.cli.wiring import open_store
     from emr_reconciler.controller.reconciler import Reconciler
     from emr_reconciler.ledger.book import Ledger
     from emr_reconciler.sources.tree import SourceError
@@ -95,7 +95,7 @@ def _against_emr(source: "Source", settings: Settings, state: str | None) -> "Pr
 
 
 def _against_file(source: "Source", settings: Settings, state: str | None, file: Path) -> "Preview":
-    from emr_reconciler.cli.plan_output import Preview
+    from emr_reconciler.cli.preview import Preview
     from emr_reconciler.cli.progress import spinner
     from emr_reconciler.controller.desired import Desired
     from emr_reconciler.controller.saved_plan import SavedPlan
@@ -121,7 +121,7 @@ def _saved_records(state: str | None, owner: str) -> "tuple[dict[str, Record] | 
     """And a note, if a ledger was named and cannot be used."""
     from contextlib import closing
 
-    from emr_reconciler.cli.wiring import open_store
+    from emr_reconciler.cli.ledgers import open_store
     from emr_reconciler.ledger.book import Ledger
 
     if not state:

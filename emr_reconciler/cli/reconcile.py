@@ -78,9 +78,9 @@ def reconcile(
     from emr_reconciler.aws.session import Aws
     from emr_reconciler.cli import running
     from emr_reconciler.cli.hints import ledger_flags
+    from emr_reconciler.cli.ledgers import open_store
     from emr_reconciler.cli.logging_setup import configure_logs
     from emr_reconciler.cli.monitoring import Monitoring, read_secret
-    from emr_reconciler.cli.wiring import open_store
     from emr_reconciler.clock import SystemClock
     from emr_reconciler.controller.reconciler import Reconciler
     from emr_reconciler.controller.settings import Settings

@@ -50,7 +50,7 @@ def run_local(
     import shutil
     from contextlib import ExitStack
 
-    from emr_reconciler.cli.offline import load_one
+    from emr_reconciler.cli.loading import load_one
     from emr_reconciler.cli.progress import spinner
     from emr_reconciler.controller.local.runner import LocalRun, runnable_step
 

@@ -11,7 +11,8 @@ from rich.text import Text
 
 from emr_reconciler.aws.session import Aws
 from emr_reconciler.cli.logging_setup import configure_logs
-from emr_reconciler.cli.plan_output import Preview, text_lines
+from emr_reconciler.cli.plan_output import text_lines
+from emr_reconciler.cli.preview import Preview
 from emr_reconciler.cli.tables import plain, word
 from emr_reconciler.cli.tour.narrator import Narrator
 from emr_reconciler.controller.daemon import Daemon

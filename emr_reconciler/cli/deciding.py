@@ -1,57 +1,16 @@
-"""The commands that work on the ledger alone: status, resolve and approve."""
+"""`resolve` and `approve`: a person's decisions, written to the ledger."""
 
-import json
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from emr_reconciler.cli.exits import Exit
-from emr_reconciler.cli.options import Format, NameArgument, Output, Owner, State
+from emr_reconciler.cli.options import NameArgument, Owner, State
 from emr_reconciler.clock import SystemClock
 from emr_reconciler.model.problems import UserError
 
 if TYPE_CHECKING:
     from emr_reconciler.ledger.book import Ledger
-
-
-def status(
-    name: Annotated[str | None, typer.Argument(metavar="NAME", help="Only this job flow.")] = None,
-    output: Output = Format.TEXT,
-    state: State = None,
-    owner: Owner = "default",
-) -> None:
-    """Show every job flow as the last pass left it, problems first. Reads the ledger, not EMR.
-
-    \b
-    Example:
-      emr-reconciler status --output json
-    """
-    from emr_reconciler.cli.wiring import existing_ledger
-    from emr_reconciler.model.report import audit_warning, report, reports
-
-    with existing_ledger(state, owner) as ledger:
-        assert ledger.head
-        head, now = ledger.head, SystemClock().now()
-        flows = [report(ledger.named(name))] if name else reports(ledger.records.values())
-        warning = audit_warning(ledger.records.values(), head.audit_interval, now)
-    if output is Format.JSON:
-        document = {"source": head.source, "revision": head.revision, "problems": head.problems, "warning": warning}
-        print(json.dumps(document | {"jobFlows": [flow.to_json() for flow in flows]}, indent=2))
-    else:
-        from emr_reconciler.cli.hints import ledger_flags, print_hints
-        from emr_reconciler.cli.tables import print_status
-
-        print_status(flows, now)
-        for line in [
-            *(f"error: {problem}" for problem in head.problems),
-            *([f"warning: {warning}"] if warning else []),
-        ]:
-            print(line, file=sys.stderr)
-        print_hints(flows, ledger_flags(state, owner))
-    error = bool(head.problems) or any(flow.has_error for flow in flows)
-    raise typer.Exit(Exit.of(error, any(flow.needs_a_person for flow in flows)))
 
 
 def resolve(
@@ -70,7 +29,7 @@ def resolve(
     Example:
       emr-reconciler resolve warehouse --retry
     """
-    from emr_reconciler.cli.wiring import existing_ledger
+    from emr_reconciler.cli.ledgers import existing_ledger
     from emr_reconciler.planning import verdicts
 
     if retry == skip:
@@ -96,7 +55,7 @@ def approve(
     Example:
       emr-reconciler approve 3fa1c9d2
     """
-    from emr_reconciler.cli.wiring import existing_ledger
+    from emr_reconciler.cli.ledgers import existing_ledger
     from emr_reconciler.planning import verdicts
 
     def change(ledger: "Ledger") -> None:

@@ -1,0 +1,49 @@
+"""`status`: every job flow, as the ledger has it."""
+
+import json
+import sys
+from typing import Annotated
+
+import typer
+
+from emr_reconciler.cli.exits import Exit
+from emr_reconciler.cli.options import Format, Output, Owner, State
+from emr_reconciler.clock import SystemClock
+
+
+def status(
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="Only this job flow.")] = None,
+    output: Output = Format.TEXT,
+    state: State = None,
+    owner: Owner = "default",
+) -> None:
+    """Show every job flow as the last pass left it, problems first. Reads the ledger, not EMR.
+
+    \b
+    Example:
+      emr-reconciler status --output json
+    """
+    from emr_reconciler.cli.ledgers import existing_ledger
+    from emr_reconciler.model.report import audit_warning, report, reports
+
+    with existing_ledger(state, owner) as ledger:
+        assert ledger.head
+        head, now = ledger.head, SystemClock().now()
+        flows = [report(ledger.named(name))] if name else reports(ledger.records.values())
+        warning = audit_warning(ledger.records.values(), head.audit_interval, now)
+    if output is Format.JSON:
+        document = {"source": head.source, "revision": head.revision, "problems": head.problems, "warning": warning}
+        print(json.dumps(document | {"jobFlows": [flow.to_json() for flow in flows]}, indent=2))
+    else:
+        from emr_reconciler.cli.hints import ledger_flags, print_hints
+        from emr_reconciler.cli.tables import print_status
+
+        print_status(flows, now)
+        for line in [
+            *(f"error: {problem}" for problem in head.problems),
+            *([f"warning: {warning}"] if warning else []),
+        ]:
+            print(line, file=sys.stderr)
+        print_hints(flows, ledger_flags(state, owner))
+    error = bool(head.problems) or any(flow.has_error for flow in flows)
+    raise typer.Exit(Exit.of(error, any(flow.needs_a_person for flow in flows)))
