@@ -20,17 +20,15 @@ class Secrets:
         secret_id, _, key = reference.partition("#")
         try:
             with translated("secretsmanager:GetSecretValue"):
-                text = self._aws.secrets_manager.get_secret_value(SecretId=secret_id, VersionStage=stage).get(
-                    "SecretString"
-                )
+                reply = self._aws.secrets_manager.get_secret_value(SecretId=secret_id, VersionStage=stage)
         except AwsError as error:
             raise Invalid(f"cannot read the secret {secret_id!r}: {error}") from error
+        text = reply.get("SecretString")
         if text is not None and key:
             text = _field(text, key)
         if text is None:
-            raise Invalid(
-                f"the secret {secret_id!r} " + (f"is not JSON with a field {key!r}" if key else "is not text")
-            )
+            cause = f"is not JSON with a field {key!r}" if key else "is not text"
+            raise Invalid(f"the secret {secret_id!r} {cause}")
         if text not in self.values:
             self.values.add(text)
             self.redactor = Redactor(self.values)

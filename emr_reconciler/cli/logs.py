@@ -79,19 +79,19 @@ def _document(subject: "Incident | None", diagnosis: "Diagnosis") -> "Json":
     from emr_reconciler.model.times import iso
 
     scrub = Scrubber().text
+    incident = subject and {
+        "step": subject.step,
+        "stepId": subject.step_id,
+        "clusterId": subject.cluster_id,
+        "outcome": subject.outcome,
+        "at": iso(subject.at),
+        "reason": scrub(subject.reason),
+        "clusterReason": scrub(subject.cluster_reason),
+        "since": subject.since,
+    }
     return {
         "failed": bool(subject and subject.failed),
-        "subject": subject
-        and {
-            "step": subject.step,
-            "stepId": subject.step_id,
-            "clusterId": subject.cluster_id,
-            "outcome": subject.outcome,
-            "at": iso(subject.at),
-            "reason": scrub(subject.reason),
-            "clusterReason": scrub(subject.cluster_reason),
-            "since": subject.since,
-        },
+        "subject": incident,
         "cause": diagnosis.cause and asdict(diagnosis.cause),
         "noLogBecause": diagnosis.obstacle or None,
     }

@@ -137,13 +137,11 @@ def _print_result(reconciler: Reconciler, flows: list[Report]) -> Exit:
         print_status(flows, reconciler.clock.now(), leave_out=("error",))
     else:
         _print_writes(reconciler)
+        told = (*NEEDS_A_PERSON, "retrying") if reconciler.sender.writes else NEEDS_A_PERSON
         for flow in flows:
-            for finding in (
-                each
-                for each in flow.findings
-                if each.kind in NEEDS_A_PERSON or (each.kind == "retrying" and reconciler.sender.writes)
-            ):
-                print(f"{flow.id}: {finding.kind}: {finding.text}")
+            for finding in flow.findings:
+                if finding.kind in told:
+                    print(f"{flow.id}: {finding.kind}: {finding.text}")
     for problem in reconciler.desired.problems:
         print(f"error: {problem}", file=sys.stderr)
     for text, ids in errors.items():

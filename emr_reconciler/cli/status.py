@@ -39,11 +39,10 @@ def status(
         from emr_reconciler.cli.tables import print_status
 
         print_status(flows, now)
-        for line in [
-            *(f"error: {problem}" for problem in head.problems),
-            *([f"warning: {warning}"] if warning else []),
-        ]:
-            print(line, file=sys.stderr)
+        for problem in head.problems:
+            print(f"error: {problem}", file=sys.stderr)
+        if warning:
+            print(f"warning: {warning}", file=sys.stderr)
         print_hints(flows, ledger_flags(state, owner))
     error = bool(head.problems) or any(flow.has_error for flow in flows)
     raise typer.Exit(Exit.of(error, any(flow.needs_a_person for flow in flows)))

@@ -41,13 +41,11 @@ def columns(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[Text]
     widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*table, strict=True)]
     lines = []
     for row in table:
-        padded = (
-            part
-            for cell, width in zip(row, widths, strict=True)
-            for part in (cell, " " * (width - cell_len(cell.plain) + 2))
-        )
-        lines.append(line := Text.assemble(*padded))
+        line = Text()
+        for cell, width in zip(row, widths, strict=True):
+            line.append(cell).append(" " * (width - cell_len(cell.plain) + 2))
         line.rstrip()
+        lines.append(line)
     return lines
 
 

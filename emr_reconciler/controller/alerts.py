@@ -55,7 +55,8 @@ class Memory:
         if any(trouble.patience for trouble in troubles):
             waited = now - self.since.setdefault(subject, now)
         else:
-            waited, _ = 0, self.since.pop(subject, None)
+            waited = 0
+            self.since.pop(subject, None)
         ripe = [trouble for trouble in troubles if waited >= trouble.patience]
         if new := [trouble.text for trouble in ripe if trouble.key not in known]:
             others = f" (and {len(new) - 1} more)" if new[1:] else ""

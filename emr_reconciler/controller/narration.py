@@ -1,5 +1,6 @@
 """Logs what a visit changed in a record. Writes are logged as they are sent."""
 
+import logging
 from typing import get_args
 
 import structlog
@@ -9,6 +10,8 @@ from emr_reconciler.model.record import NEEDS_A_PERSON, Record
 from emr_reconciler.model.times import iso
 
 log = structlog.get_logger()
+
+_LEVELS: dict[str, int] = {"error": logging.ERROR, **dict.fromkeys(NEEDS_A_PERSON, logging.WARNING)}
 
 
 def narrate(before: Record, after: Record) -> None:
@@ -26,7 +29,4 @@ def narrate(before: Record, after: Record) -> None:
             log.info("scheduled", job_flow=after.id, detail=f"the first slot is {iso(trigger.next_slot)}")
     for finding in after.status.findings:
         if finding.kind != "waiting" and finding not in before.status.findings:
-            level = (
-                log.error if finding.kind == "error" else log.warning if finding.kind in NEEDS_A_PERSON else log.info
-            )
-            level(finding.kind, job_flow=after.id, detail=finding.text)
+            log.log(_LEVELS.get(finding.kind, logging.INFO), finding.kind, job_flow=after.id, detail=finding.text)

@@ -163,10 +163,8 @@ class JobFlow(_Shape):
 
 
 def state_of(cluster: Item) -> str:
-    if (
-        cluster.state == "TERMINATED"
-        and cluster.status.get("StateChangeReason", {}).get("Code") == "ALL_STEPS_COMPLETED"
-    ):
+    code = cluster.status.get("StateChangeReason", {}).get("Code")
+    if cluster.state == "TERMINATED" and code == "ALL_STEPS_COMPLETED":
         return "COMPLETED"
     return next(old for old, new in STATES.items() if new == cluster.state)
 

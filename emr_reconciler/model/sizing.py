@@ -76,6 +76,5 @@ def _lightest(fleet: InstanceFleet) -> int:
 
 def declared_size(instances: Instances) -> int:
     """Instances in groups, and capacity units in fleets."""
-    return sum(group.instance_count for group in instances.groups()) + sum(
-        fleet.target for fleet in instances.instance_fleets
-    )
+    in_groups = sum(group.instance_count for group in instances.groups())
+    return in_groups + sum(fleet.target for fleet in instances.instance_fleets)

@@ -77,12 +77,11 @@ def _body(manifest: Manifest, body: StepType | Resize, where: FieldPath) -> Iter
     spec = manifest.spec
     if isinstance(body, Resize):
         key = manifest.resized_group(body)
-        policies = [group.auto_scaling_policy for group in spec.instances.groups() if group.key == key]
+        groups = [group for group in spec.instances.groups() if group.key == key]
+        policies = [spec.managed_scaling_policy, *(group.auto_scaling_policy for group in groups)]
         if key is None:
             yield Fault((*where, "resize", "group"), f"{body.group!r} must name one core or task instance group")
-        elif any(
-            isinstance(p, ManagedScalingPolicy | AutoScalingPolicy) for p in [spec.managed_scaling_policy, *policies]
-        ):
+        elif any(isinstance(policy, ManagedScalingPolicy | AutoScalingPolicy) for policy in policies):
             yield Fault((*where, "resize"), "a scaling policy owns this group's count", at_key=True)
         return
     if body.needs and (label := spec.release_label):

@@ -53,9 +53,8 @@ class Loader:
         refused = library.faulty | {layer for layer in layers if not layer.sound}
         for group in (templates, job_flows):
             ids = ((layer, layer.identity) for layer in group)
-            refused |= _rivals(
-                ids, ("metadata", "name"), "duplicate id {}: it is also declared at {}; remove or rename one", problems
-            )
+            message = "duplicate id {}: it is also declared at {}; remove or rename one"
+            refused |= _rivals(ids, ("metadata", "name"), message, problems)
         earlier, self._compiled = self._compiled, {}
         for line in filter(None, map(library.lineage, job_flows)):
             compiled = _still_good(earlier.get(line), tree)

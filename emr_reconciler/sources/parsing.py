@@ -142,11 +142,9 @@ def _build(file: str, data: bytes, problems: list[Problem]) -> list[Any]:
                     at(event, "a * begins an alias, and no anchor above has this name; quote it if it is text")
                 )
             value, more_values, more_characters, depth = anchors[event.anchor]
-            values, characters, top.depth = (
-                values + more_values,
-                characters + more_characters,
-                max(top.depth, depth + 1),
-            )
+            values += more_values
+            characters += more_characters
+            top.depth = max(top.depth, depth + 1)
             if len(stack) + depth > syntax.MAX_DEPTH:
                 raise ParseError(at(event, syntax.TOO_DEEP))
         else:

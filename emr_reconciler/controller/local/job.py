@@ -26,10 +26,8 @@ class Job:
         self._take_options(step.args)
         if self._commands.get("reducer") == _IDENTITY_REDUCER:
             del self._commands["reducer"]
-        for name in (
-            *filter(_JAVA_CLASS.fullmatch, self._commands.values()),
-            *filter(_NEEDS_HADOOP.fullmatch, self._properties),
-        ):
+        classes = filter(_JAVA_CLASS.fullmatch, self._commands.values())
+        for name in (*classes, *filter(_NEEDS_HADOOP.fullmatch, self._properties)):
             raise UserError(f"{name} needs Hadoop itself; try this step on a cluster")
 
     def _take_options(self, args: Sequence[str]) -> None:
