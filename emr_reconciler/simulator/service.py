@@ -39,7 +39,6 @@ class Simulator:
         clock: Clock | None = None,
         timings: Timings = _USUAL_TIMINGS,
         quotas: bool = False,
-        seed: int = 0,
     ) -> None:
         self.clock = clock or RealClock()
         self.quotas = quotas
@@ -48,7 +47,7 @@ class Simulator:
         self.list_lag: float = 0
         self.describe_lag: float = 0
         self.calls: list[Call] = []
-        self._world = World(self.clock, timings, seed)
+        self._world = World(self.clock, timings)
         self._account = Account(self._world)
         self._buckets = Quotas()
         self._faults: Rules[Fault] = Rules()

@@ -48,14 +48,14 @@ class Change(NamedTuple):
 
 
 class World:
-    def __init__(self, clock: Clock, timings: Timings, seed: int) -> None:
+    def __init__(self, clock: Clock, timings: Timings) -> None:
         self.timings = timings
         self.outcomes = Outcomes()
         self.now = clock.now()
         self.caller = Caller()
         self.lock = threading.RLock()
         self._clock = clock
-        self._random = random.Random(seed)
+        self._random = random.Random(0)
         self._timers: list[tuple[float, int, Timer]] = []
         self._order = itertools.count()
 
