@@ -1,6 +1,8 @@
 """The cluster's own settings that EMR changes in place. Whatever is not live is fixed.
 
 To make another one live, add a row here, and its operation to the IAM policy in the docs.
+Ledgers store the fixed fields. One that was fixed in an earlier release must also leave those stored
+baselines, or it reads as a change, and `replace: recreate` replaces the cluster.
 """
 
 from dataclasses import dataclass
