@@ -19,7 +19,7 @@ from emr_reconciler.ledger.book import ForeignLedger
 from emr_reconciler.ledger.store import Conflict, StoreError
 from emr_reconciler.model.base import digest
 from emr_reconciler.model.causes import explain
-from emr_reconciler.model.record import NEEDS_A_PERSON, Finding, Record
+from emr_reconciler.model.record import TROUBLE, Finding, Record
 from emr_reconciler.model.report import report
 
 PATIENCE = 120  # how long an error from AWS must last, since most pass by themselves
@@ -144,7 +144,7 @@ class Alerts:
 
 def _observe_job_flow(memory: Memory, record: Record, now: float) -> None:
     flow, subject = report(record), f"jobflows/{record.id}"
-    troubles = [_trouble(finding) for finding in flow.findings if finding.kind in ("error", *NEEDS_A_PERSON)]
+    troubles = [_trouble(finding) for finding in flow.findings if finding.kind in TROUBLE]
     # Neither a new attempt nor a manifest that cannot be read is a recovery.
     retrying = flow.under_way and any(key.startswith("failed:") for key in memory.announced.get(subject, ()))
     state = "removed" if flow.sync == "removed" else f"{flow.health}, {flow.sync}"

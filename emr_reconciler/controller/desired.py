@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from emr_reconciler.controller.settings import Settings
 from emr_reconciler.model.problems import UserError
 from emr_reconciler.model.record import Head
-from emr_reconciler.planning.draft import Distrust
+from emr_reconciler.planning.draft import Guard
 from emr_reconciler.sources.loading import Loader, Snapshot
 from emr_reconciler.sources.tree import Source, SourceError, Tree, UnverifiedCommit
 
@@ -31,10 +31,12 @@ class Desired:
         return [*filter(None, [self.error]), *map(str, self.snapshot.problems if self.snapshot else ())]
 
     @property
-    def distrust(self) -> Distrust | None:
+    def guard(self) -> Guard:
+        """For a job flow about which there is nothing particular to say."""
+        grace = self.source.prune_after if self.settings.prune_after is None else self.settings.prune_after
         if self.problems:
-            return "broken"
-        return None if self.snapshot and self.snapshot.manifests else "empty"
+            return Guard(self.settings.prune, grace, "broken")
+        return Guard(self.settings.prune, grace, None if self.snapshot and self.snapshot.manifests else "empty")
 
     def refresh(self, head: Head | None, now: float) -> Snapshot:
         """If the source fails, the last good revision stands, so that schedules keep running."""

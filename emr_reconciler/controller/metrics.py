@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 from emr_reconciler import __version__
 from emr_reconciler.controller.reconciler import Reconciler
 from emr_reconciler.model.problems import UserError
-from emr_reconciler.model.record import NEEDS_A_PERSON
+from emr_reconciler.model.record import TROUBLE
 from emr_reconciler.model.report import Health, Sync, reports
 
 PREFIX = "emr_reconciler_"
@@ -102,7 +102,7 @@ class Metrics(Collector):
             labels=["job_flow", "kind"],
         )
         for flow in flows:
-            for kind in sorted({finding.kind for finding in flow.findings} & {"error", *NEEDS_A_PERSON}):
+            for kind in sorted({finding.kind for finding in flow.findings} & set(TROUBLE)):
                 problems.add_metric([flow.id, kind], 1)
         yield problems
         yield _gauge("source_errors", "Errors in the source, counted up to 100.", len(head.problems))

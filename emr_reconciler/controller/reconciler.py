@@ -79,8 +79,7 @@ class Reconciler:
         if fetch or self.desired.snapshot is None:
             self.desired.refresh(None if self.ledger.dry else self.ledger.head, now)
         self._bind(self.snapshot)
-        grace = self.desired.source.prune_after if self.settings.prune_after is None else self.settings.prune_after
-        self._usual = Guard(self.settings.prune, grace, self.desired.distrust)
+        self._usual = self.desired.guard
         self._judge()
 
     def poll(self, audits: set[str], background: bool = False) -> None:

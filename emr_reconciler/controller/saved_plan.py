@@ -17,7 +17,7 @@ from emr_reconciler.model.problems import UserError
 from emr_reconciler.model.record import Baseline, Change, Finding, Record, Status
 from emr_reconciler.model.redaction import MASK
 from emr_reconciler.planning import adoption, baseline, guards, planner
-from emr_reconciler.planning.draft import Draft, Guard, Situation
+from emr_reconciler.planning.draft import Draft, Situation
 
 # The fixed fields that the old shape has a place for.
 _SHOWN = re.compile(
@@ -35,8 +35,7 @@ class SavedPlan:
     ) -> None:
         assert desired.snapshot
         settings, self._manifests = desired.settings, desired.snapshot.manifests
-        grace = desired.source.prune_after if settings.prune_after is None else settings.prune_after
-        guard = Guard(settings.prune, grace, desired.distrust)
+        guard = desired.guard
         self._at = Situation(now, desired.snapshot.revision, settings.owner, guard, settings.settle, now, audit=True)
         self._ledger, self._by_id = ledger, {flow.job_flow_id: flow for flow in flows}
         self._by_name: dict[str, list[JobFlow]] = defaultdict(list)

@@ -56,35 +56,26 @@ class Sender:
         """Returns the error, if EMR found the request invalid or its answer is unknown. Other refusals are raised."""
         intended, params = intents.intend(record, manifest, action, secrets.token_hex(8), at)
         self._store_intent(intended)
-        fields = {
-            "job_flow": record.id,
-            "operation": action.operation,
-            "reason": action.reason,
-            "revision": at.revision,
-        }
+        write = Write(record.id, action.verb, action.operation, action.reason)
+        told = log.bind(job_flow=record.id, operation=action.operation, reason=action.reason, revision=at.revision)
         try:
             reply = self.emr.send(action.operation, fill(params, values.get))
         except Invalid as error:
             message = self.redact(manifest, str(error))
             self.ledger.save(intents.refused(record, manifest, action, message, at))
-            log.warning("EMR refused the request", error=message, **fields)
+            told.warning("EMR refused the request", error=message)
             return error
         except Refusal:
             self.ledger.save(record)
             raise
         except AwsError as error:
-            self.writes.append(Write(record.id, action.verb, action.operation, action.reason))
-            log.warning(
-                "no answer from EMR; the request is not sent again blindly",
-                error=self.redact(manifest, str(error)),
-                **fields,
-            )
+            self.writes.append(write)
+            message = self.redact(manifest, str(error))
+            told.warning("no answer from EMR; the request is not sent again blindly", error=message)
             return error
-        self.writes.append(Write(record.id, action.verb, action.operation, action.reason))
+        self.writes.append(write)
         record = intents.accepted(intended, action, reply)
-        log.info(
-            action.verb, cluster=record.cluster.id if record.cluster else action.params.get("ResourceId"), **fields
-        )
+        told.info(action.verb, cluster=record.cluster.id if record.cluster else action.params.get("ResourceId"))
         self.ledger.save(record)
         return None
 

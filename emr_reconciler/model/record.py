@@ -25,6 +25,7 @@ Kind: TypeAlias = Literal[
     "error", "failed", "held", "blocked", "orphan", "twin", "overdue", "retrying", "waiting", "unsourced", "note"
 ]
 NEEDS_A_PERSON = ("failed", "held", "blocked", "orphan", "twin", "overdue")
+TROUBLE = ("error", *NEEDS_A_PERSON)
 UNDER_WAY = ("retrying", "waiting")
 
 

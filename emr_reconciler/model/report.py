@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 from emr_reconciler.model.base import Json
-from emr_reconciler.model.record import JOB, NEEDS_A_PERSON, UNDER_WAY, Change, Finding, Record
+from emr_reconciler.model.record import JOB, NEEDS_A_PERSON, TROUBLE, UNDER_WAY, Change, Finding, Record
 from emr_reconciler.model.times import iso, span
 
 Health = Literal["failed", "held", "degraded", "progressing", "healthy", "succeeded", "scheduled", "suspended", "ended"]
@@ -77,7 +77,7 @@ def report(record: Record) -> Report:
         revision=record.revision,
         checked_at=record.checked_at,
         next_slot=next_slot,
-        findings=tuple(sorted(status.findings, key=lambda finding: finding.kind not in ("error", *NEEDS_A_PERSON))),
+        findings=tuple(sorted(status.findings, key=lambda finding: finding.kind not in TROUBLE)),
         changes=tuple(status.changes),
     )
 

@@ -7,6 +7,7 @@ from emr_reconciler.model.fixed import FLEETS, GROUPS
 from emr_reconciler.model.manifest import Manifest
 from emr_reconciler.model.observed import Observed, Part
 from emr_reconciler.model.record import Change, Record
+from emr_reconciler.model.wording import first_few
 from emr_reconciler.planning.draft import Draft
 from emr_reconciler.planning.matching import launched_task_keys
 
@@ -43,8 +44,7 @@ def _is_defaulted_name(manifest: Manifest, path: str, on_both_sides: bool) -> bo
 
 
 def field_list(changes: list[Change]) -> str:
-    paths = [change.path for change in changes]
-    return ", ".join(paths[:3]) + (f" and {len(paths) - 3} more" if paths[3:] else "")
+    return first_few([change.path for change in changes])
 
 
 def established(draft: Draft) -> bool:

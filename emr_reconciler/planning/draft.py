@@ -12,8 +12,6 @@ from emr_reconciler.model.redaction import Redactor
 
 OVERDUE_SECONDS = 3600  # a wait that has lasted this long needs a person
 
-Distrust = Literal["broken", "empty"]
-
 
 @dataclass(frozen=True)
 class Guard:
@@ -21,7 +19,7 @@ class Guard:
 
     prune: bool = False
     grace: float = 0  # how long an absence must last to be believed
-    distrust: Distrust | None = None  # why a missing manifest cannot be taken as removed
+    distrust: Literal["broken", "empty"] | None = None  # why a missing manifest cannot be taken as removed
     may_end: bool = False  # by pruning, replacement or losing keep-alive
     approval: str | None = None  # the digest that `approve` needs before this cluster may end
     approval_for: str = ""

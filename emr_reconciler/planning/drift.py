@@ -7,6 +7,7 @@ from emr_reconciler.model.base import Json
 from emr_reconciler.model.live import IDLE_TIMEOUT, KEEP_ALIVE, POLICIES, PROTECTION, SWITCHES, Policy, Switch
 from emr_reconciler.model.observed import Part
 from emr_reconciler.model.record import Change
+from emr_reconciler.model.wording import plural
 from emr_reconciler.planning import capacity, steps
 from emr_reconciler.planning.comparing import compare
 from emr_reconciler.planning.draft import Draft
@@ -104,7 +105,7 @@ def _tags(draft: Draft) -> None:
         if keys:
             old, new = manifest.redactor.data([actual, declared])
             changes = tuple(Change(f"tags.{key}", old.get(key), new.get(key)) for key in keys)
-            reason = f"tag{'s' * (len(keys) > 1)} {', '.join(keys)}: {cause}"
+            reason = f"{plural('tag', len(keys))} {', '.join(keys)}: {cause}"
             draft.act(Action("update", operation, {"ResourceId": draft.cluster_id, **params}, reason, changes))
 
 

@@ -5,6 +5,7 @@ from emr_reconciler.model.live import KEEP_ALIVE, PROTECTION
 from emr_reconciler.model.observed import Part
 from emr_reconciler.model.record import Change
 from emr_reconciler.model.times import iso
+from emr_reconciler.model.wording import counted
 from emr_reconciler.planning import cancelling, drift, step_history
 from emr_reconciler.planning.draft import OVERDUE_SECONDS, Draft
 
@@ -117,7 +118,7 @@ def _terminate(draft: Draft, reason: str, changes: list[Change]) -> None:
         return
     active = len(step_history.active_step_ids(draft))
     if active and (limit is None or draft.waits_until(since + limit)):
-        waiting = f"{reason}; waiting for {active} step{'s' * (active > 1)} to end"
+        waiting = f"{reason}; waiting for {counted(active, 'step')} to end"
         if draft.waits_until(since + OVERDUE_SECONDS):
             draft.report("waiting", waiting)
         else:

@@ -85,14 +85,14 @@ def update(draft: Draft, run: StepRun, item: Item, flushed: bool = False) -> Non
     if item.state == "RUNNING":
         run.started_at = run.started_at or draft.now
     run.log_uri = item.raw.get("LogUri")
-    run.state, reason = _state(draft, run, item, flushed)
+    run.state, reason = _state(run, item, flushed)
     # The step may hold a password that the manifest no longer does.
     run.reason = reason and draft.redact(Redactor().knowing(item.raw.get("Config")).text(reason))[:1000]
     if run.state == "FAILED" or (run.state == "CANCELLED" and draft.cluster.active):
         draft.log("failed", f"step {run.name!r} failed: {run.reason}")
 
 
-def _state(draft: Draft, run: StepRun, item: Item, flushed: bool) -> tuple[StepState, str]:
+def _state(run: StepRun, item: Item, flushed: bool) -> tuple[StepState, str]:
     match item.state:
         case "PENDING" | "RUNNING" | "CANCEL_PENDING" | "COMPLETED" as state:
             return state, ""

@@ -3,6 +3,7 @@
 from emr_reconciler.model.record import JOB, JobRun, Record, StepRun, Trigger
 from emr_reconciler.model.schedule import slots_after
 from emr_reconciler.model.times import iso
+from emr_reconciler.model.wording import counted
 from emr_reconciler.planning.draft import Draft
 
 
@@ -73,7 +74,7 @@ def _move_to_latest_slot(draft: Draft, scope: str, trigger: Trigger, cron: str, 
     if last_skipped:
         trigger.skipped += skipped
         when = iso(last_skipped) if skipped == 1 else f"{iso(passed_over or first)} to {iso(last_skipped)}"
-        draft.log("skipped", f"{_subject(scope)} skipped {skipped} slot{'s' * (skipped > 1)}: {when}")
+        draft.log("skipped", f"{_subject(scope)} skipped {counted(skipped, 'slot')}: {when}")
     trigger.slot, trigger.next_slot, trigger.armed = latest, slot, True
 
 

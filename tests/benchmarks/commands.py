@@ -1,6 +1,7 @@
 """Whole commands, at a usual size and at ten times that. Quotas are off, so these are our own costs."""
 
 import gzip
+import logging
 import os
 import random
 import subprocess
@@ -57,6 +58,7 @@ def startup():
 def s3_beside_emr():
     from moto.server import ThreadedMotoServer
 
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
     os.environ["AWS_ENDPOINT_URL_S3"] = f"http://127.0.0.1:{server.get_host_and_port()[1]}"

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from tests.benchmarks.bench import account, converged, fleet_of_clusters, show, timed
+from tests.benchmarks.commands import s3_beside_emr
 from tests.benchmarks.quota import cost
 
 ENVIRONMENT = Path(".venv-peers").absolute()
@@ -16,7 +17,7 @@ def compare():
     if not (ENVIRONMENT / "bin/custodian").exists():
         subprocess.run([sys.executable, "-m", "venv", ENVIRONMENT], check=True)
         subprocess.run([ENVIRONMENT / "bin/pip", "install", "--quiet", *PACKAGES], check=True)
-    with account(real_time=True) as world:
+    with account(real_time=True) as world, s3_beside_emr():  # mrjob lists buckets first
         converged(world, fleet_of_clusters(100))
         policy = world.state.with_name("policy.yml")
         policy.write_text("policies: [{name: clusters, resource: aws.emr}]")
