@@ -195,7 +195,9 @@ def test_a_fresh_process_fetches_only_what_the_checkpoint_lacks(host, s3):
     assert set(cron.names("PutObject")) == {"lease.json"}
 
 
-@pytest.mark.parametrize("damage", [b"junk", gzip.compress(b"{}")[:-4], gzip.compress(b'{"head": 1}')])
+@pytest.mark.parametrize(
+    "damage", [b"junk", gzip.compress(b"{}", mtime=0)[:-4], gzip.compress(b'{"head": 1}', mtime=0)]
+)
 def test_a_damaged_checkpoint_is_ignored_and_only_the_holder_mends_it(host, s3, damage):
     written = fill(host().store)
     s3.put_object(Bucket="state", Key="prod/checkpoint.json.gz", Body=damage)

@@ -91,11 +91,11 @@ def test_follows_links_inside_and_reports_those_that_could_hide_manifests(tree_o
             "sub/b.yaml": Path("../folder/a.yaml"),
             "README.md": Path("../README.md"),
             "out.yaml": Path("../outside.yaml"),
-            "shared": Path("../shared"),
+            "common": Path("../common"),
             "dangling": Path("gone"),
             "self.yaml": Path("self.yaml"),
             "sub/up": Path(".."),
-            "excused": Path("../shared"),
+            "excused": Path("../common"),
             "big.yaml": b" " * (MAX_MANIFEST_BYTES + 1),
             ".emrignore": "excused/",
         }
@@ -103,7 +103,7 @@ def test_follows_links_inside_and_reports_those_that_could_hide_manifests(tree_o
     assert tree.files == {"folder/a.yaml": b"a", "sub/b.yaml": b"a"}
     assert {problem.file: problem.message.split(";")[0] for problem in tree.problems} == {
         "out.yaml": "leads outside the source",
-        "shared": "leads outside the source",
+        "common": "leads outside the source",
         "dangling": "is a link to something that does not exist",
         "self.yaml": "is a link that loops",
         "sub/up": "is a link that loops",
