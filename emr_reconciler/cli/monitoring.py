@@ -1,9 +1,9 @@
 """Connects passes to alerts, metrics and the page. Each of those is imported only if it was asked for."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,9 +19,6 @@ if TYPE_CHECKING:
     from emr_reconciler.controller.alerts import Alerts
     from emr_reconciler.controller.couriers import Courier
     from emr_reconciler.controller.metrics import Metrics
-    from emr_reconciler.model.failures import Incident
-    from emr_reconciler.model.record import Record
-    from emr_reconciler.web.explanations import Explanations
     from emr_reconciler.web.view import View
 
 log = structlog.get_logger()
@@ -148,6 +145,7 @@ class Monitor:
             self._file_error = str(error)
 
     def _view(self, daemon: Daemon) -> "View":
+        from emr_reconciler.cli.page_causes import explanations
         from emr_reconciler.web.view import View, Vitals
         from emr_reconciler.web.webhook import Webhook
 
@@ -160,24 +158,3 @@ class Monitor:
             Webhook(secret, daemon.wake) if secret else None,
             explanations(reconciler, functools.cache(Aws)),
         )
-
-
-def explanations(reconciler: Reconciler, connect: Callable[[], Aws]) -> "Explanations":
-    """What `logs` would say. `connect` is used from another thread, so it must not share the loop's session."""
-    from emr_reconciler.controller.diagnosis import Investigator
-    from emr_reconciler.web.explanations import Explanation, Explanations
-
-    def read(record: "Record", failure: "Incident") -> Explanation:
-        head, snapshot = reconciler.ledger.head, reconciler.desired.snapshot
-        assert head
-        found = Investigator(connect, head, record, reconciler.clock).diagnose(failure)
-        if not (found.cause and found.cause.excerpt):
-            return Explanation(found.cause, found.obstacle)
-        # Only the manifest can tell a password that it spells out from any other word in a log.
-        manifest = snapshot.manifests.get(record.id) if snapshot and snapshot.revision == head.revision else None
-        if manifest is None:
-            return Explanation(replace(found.cause, excerpt=()), f"`logs {record.id}` prints the log's own words")
-        excerpt = manifest.redactor.text("\n".join(found.cause.excerpt))
-        return Explanation(replace(found.cause, excerpt=tuple(excerpt.split("\n"))), found.obstacle)
-
-    return Explanations(read, reconciler.clock)
