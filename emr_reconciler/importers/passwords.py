@@ -7,23 +7,18 @@ from typing import Any
 from emr_reconciler.importers.blanks import Blanks
 from emr_reconciler.model.base import FieldPath, Json
 from emr_reconciler.model.placeholders import PLACEHOLDER
-from emr_reconciler.model.placeholders import find as find_all
 from emr_reconciler.model.problems import UserError
 from emr_reconciler.model.redaction import MASK, literal_secrets
 from emr_reconciler.model.wording import dotted, first_few
 
 MAX_PASSWORDS = 200
 _DISTINCTIVE = 8  # a shorter password, such as `hive`, is also an ordinary word, and is replaced only as a whole one
-_KEY_ID = re.compile(r"(?:AKIA|ASIA)[A-Z0-9]{16}")
-_SECRET_KEY = re.compile(r"(?<![\w/+])(?=[\w/+]{0,39}[A-Z])[A-Za-z0-9/+]{40}(?![\w/+])")
 _TAKE_SECRETS = {"args", "properties", "commands", "kerberosAttributes", "additionalInfo"}
 
 
 def find(spec: Json, credentials: list[str]) -> dict[str, str]:
     """Each secret value, with a word for it."""
     found = dict.fromkeys(credentials, "aws-credential")
-    if key_ids := find_all(_KEY_ID, spec):
-        found |= dict.fromkeys(key_ids, "access-key-id") | dict.fromkeys(find_all(_SECRET_KEY, spec), "secret-key")
     for key, value in literal_secrets(spec):
         found.setdefault(value, key)
     if len(found) > MAX_PASSWORDS:

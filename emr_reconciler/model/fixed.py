@@ -13,7 +13,7 @@ from emr_reconciler.model.base import Json, camel, digest, fold
 from emr_reconciler.model.instances import requested_group_key
 from emr_reconciler.model.live import POLICIES, SWITCHES
 from emr_reconciler.model.placeholders import SECRET
-from emr_reconciler.model.redaction import MASK, Redactor
+from emr_reconciler.model.redaction import MASK, Redactor, masked
 
 GROUPS, FLEETS = "instances.instanceGroups", "instances.instanceFleets"
 SIMPLE_PATHS = {
@@ -38,6 +38,8 @@ _LABELS = {
     "Dimensions": "Key",
 }
 _SEAL = "\0"
+_REFERENCE = "\1"
+_PLAIN_START = re.compile(f"^[^{_SEAL}{_REFERENCE}]{{0,3}}")
 
 
 def flatten(request: Json) -> dict[str, str]:
@@ -149,24 +151,74 @@ def _text(value: object, key: str) -> str:
 
 def sealed(flat: dict[str, str], redactor: Redactor) -> dict[str, str]:
     """Values that hold a secret are masked, and carry a digest by which to compare them."""
-    masked = {path: redactor.text(text) for path, text in flat.items()}
+    hidden = {path: redactor.text(text) for path, text in flat.items()}
     return {
         path: text if text == flat[path] else f"{text}{_SEAL}{digest(path, flat[path])}"
-        for path, text in masked.items()
+        for path, text in hidden.items()
     }
 
 
+def is_sealed(value: str) -> bool:
+    return _SEAL in value
+
+
 def shown(value: str | None) -> str | None:
-    return value and value.partition(_SEAL)[0]
+    """Masked again, since the release that stored the value may have known fewer forms of secret."""
+    return value and masked(value.partition(_SEAL)[0])
+
+
+def identical(path: str, one: str, other: str) -> bool:
+    """Whether two values were made from the same text, whatever was masked in either."""
+    return len({value.partition(_SEAL)[2] or digest(path, value) for value in (one, other)}) == 1
+
+
+def unsealed(flat: dict[str, str], guesses: set[str]) -> set[str]:
+    """The guesses that are the whole of a sealed value. This finds a password in a short text by its digest."""
+    return {
+        guess
+        for path, value in flat.items()
+        if value.startswith(MASK + _SEAL)
+        for guess in guesses
+        if concealed(path, guess) == value
+    }
 
 
 def same(path: str, one: str | None, other: str | None) -> bool:
+    """The answer must not depend on which release masked the values, or an upgrade could replace a cluster."""
     if one == other or one is None or other is None:
         return one == other
+    if identical(path, one, other):
+        return True
     # Moving a password into Secrets Manager changes nothing on the cluster.
-    if bool(SECRET.search(one)) != bool(SECRET.search(other)) and _SEAL in one + other:
-        return SECRET.sub(MASK, one).partition(_SEAL)[0] == SECRET.sub(MASK, other).partition(_SEAL)[0]
-    return len({value.partition(_SEAL)[2] or digest(path, value) for value in (one, other)}) == 1
+    moved = bool(SECRET.search(one)) != bool(SECRET.search(other)) and _SEAL in one + other
+    return moved and _alike_but_for_secrets(_outline(one), _outline(other))
+
+
+def _outline(value: str) -> str:
+    """With one character for each reference, and one for each mask."""
+    return SECRET.sub(_REFERENCE, value.partition(_SEAL)[0]).replace(MASK, _SEAL)
+
+
+def _alike_but_for_secrets(one: str, other: str) -> bool:
+    """A mask stands for a reference, or for one value that the other side's release masked in part or not at all."""
+    while one and other:
+        # Where both sides have a mask and only one goes on after a space, the other's took in those words too.
+        in_part = one[0] == other[0] == _SEAL and (one[1:2] == " ") != (other[1:2] == " ")
+        if not in_part and (one[0] == other[0] or {one[0], other[0]} == {_SEAL, _REFERENCE}):
+            one, other = one[1:], other[1:]
+            continue
+        if one[0] != _SEAL or (in_part and one[1:2] == " "):
+            one, other = other, one
+        value = _first_value(other, following=_PLAIN_START.findall(one[1:])[0])
+        if one[0] != _SEAL or not value or _REFERENCE in value:
+            return False
+        one, other = one[1:], other.removeprefix(value)
+    return one == other
+
+
+def _first_value(text: str, following: str) -> str:
+    """`following` is how the text goes on after the value, or empty if it runs to the end."""
+    return text.partition(following)[0] if following else text
 
 
 def within(path: str, pattern: str) -> bool:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from emr_reconciler.model.redaction import masked
+
 
 class UserError(Exception):
     """Its text is one line that names the cause and says what to do."""
@@ -15,6 +17,10 @@ class Problem:
     line: int
     column: int
     message: str
+
+    def __post_init__(self) -> None:
+        # Any message may quote the file, and each is shown, stored and sent in alerts. So all are masked here.
+        object.__setattr__(self, "message", masked(self.message))
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}: {self.message}"

@@ -7,6 +7,8 @@ from functools import cache
 from typing import Any, get_args, get_origin
 
 from emr_reconciler.model.base import FieldPath, Json, Model, fold
+from emr_reconciler.model.redaction import masked
+from emr_reconciler.model.secret_forms import NAME
 from emr_reconciler.model.spec import Application, Document
 
 MAX_FAULTS = 100  # reported for one document; wording and placing each costs far more than finding it
@@ -122,9 +124,12 @@ def _tidy_map(value: Any, path: FieldPath, faults: list[Fault]) -> Any:
 
 
 def excerpt(text: str) -> str:
-    """Quoted for a message. What follows `=` or `:` is left out, since it may be a password."""
-    shown = re.split("(?<=[=:])", text[:60], maxsplit=1)[0]
-    return repr(shown if shown == text else f"{shown}...")
+    """Quoted for a message. What follows `=`, `:` or a secret's name is left out, since it may be a password."""
+    # Masked before it is cut and escaped, either of which could hide what gives a secret away.
+    safe = masked(text[:1000])
+    end = re.search(rf"[=:]|{NAME}\s", safe[:60])
+    shown = safe[: end.end() if end else 60]
+    return repr(shown if shown == safe else f"{shown}...")
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str | None:
