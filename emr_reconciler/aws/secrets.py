@@ -1,11 +1,14 @@
 """Secrets Manager. Values are read at send time, and remembered only to keep them out of what we show."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from emr_reconciler.aws.errors import AwsError, Denied, Invalid
 from emr_reconciler.aws.session import Aws, translated
+from emr_reconciler.model.base import Json
 from emr_reconciler.model.redaction import Redactor
+
+MAX_VERSIONS = 100  # beyond this many, Secrets Manager deletes a secret's oldest
 
 
 class Secrets:
@@ -13,6 +16,7 @@ class Secrets:
         self._aws = aws
         self.values: set[str] = set()
         self._read: set[str] = set()
+        self._versions: dict[tuple[str, ...], Json] = {}  # for `since`, which `describe` asks for each cluster
         self.redactor = Redactor()
 
     def value(self, reference: str, stage: str = "AWSCURRENT") -> str:
@@ -29,10 +33,13 @@ class Secrets:
         if text is None:
             cause = f"is not JSON with a field {key!r}" if key else "is not text"
             raise Invalid(f"the secret {secret_id!r} {cause}")
+        self._remember(text)
+        return str(text)
+
+    def _remember(self, text: str) -> None:
         if text not in self.values:
             self.values.add(text)
             self.redactor = Redactor(self.values)
-        return str(text)
 
     def learn(self, references: Iterable[str]) -> bool:
         """Whether `redactor` now knows them all."""
@@ -52,6 +59,62 @@ class Secrets:
         except Invalid as error:
             if error.__cause__ and not isinstance(error.__cause__, Invalid | Denied):
                 raise
+
+    def since(self, references: Iterable[str], start: float) -> dict[str, str]:
+        """Every value that the references have had since `start`, each with its reference. Raises if one is missing."""
+        found: dict[str, str] = {}
+        for reference in references:
+            secret_id, _, key = reference.partition("#")
+            try:
+                texts = [version.get("SecretString") for version in self._versions_since(secret_id, start)]
+            except AwsError as error:
+                raise Invalid(f"cannot read the secret {secret_id!r}: {error}") from error
+            for text in texts:
+                if value := _field(text, key) if text and key else text:
+                    self._remember(value)
+                    found.setdefault(value, reference)
+        return found
+
+    def _versions_since(self, secret_id: str, start: float) -> Iterator[Json]:
+        current = self._version(secret_id, "VersionStage", "AWSCURRENT")
+        yield current
+        try:
+            previous = self._version(secret_id, "VersionStage", "AWSPREVIOUS")
+        except AwsError as error:
+            never_rotated = error.code == "ResourceNotFoundException"
+            if never_rotated or (isinstance(error, Denied) and current["CreatedDate"].timestamp() <= start):
+                return
+            raise
+        yield previous
+        if previous["CreatedDate"].timestamp() <= start:
+            return
+        # Only now is a further permission needed: the secret may have been rotated twice since `start`.
+        listed = self._listed(secret_id)
+        if len(listed) >= MAX_VERSIONS and listed[-1]["CreatedDate"].timestamp() > start:
+            raise Invalid("Secrets Manager no longer keeps the value that it had when the cluster was launched")
+        for entry in listed:
+            yield self._version(secret_id, "VersionId", entry["VersionId"])
+            # The one that was in use at `start` is the last that matters. A pending one never was in use.
+            if entry["CreatedDate"].timestamp() <= start and "AWSPENDING" not in entry.get("VersionStages", ()):
+                return
+
+    def _version(self, secret_id: str, by: str, which: str) -> Json:
+        if (key := (secret_id, by, which)) not in self._versions:
+            with translated("secretsmanager:GetSecretValue"):
+                self._versions[key] = self._aws.secrets_manager.get_secret_value(SecretId=secret_id, **{by: which})
+        return self._versions[key]
+
+    def _listed(self, secret_id: str) -> list[Json]:
+        """Newest first."""
+        entries: list[Json] = []
+        params = {"SecretId": secret_id, "IncludeDeprecated": True}
+        while True:
+            with translated("secretsmanager:ListSecretVersionIds"):
+                reply = self._aws.secrets_manager.list_secret_version_ids(**params)
+            entries += reply.get("Versions", ())
+            if not reply.get("NextToken"):
+                return sorted(entries, key=lambda entry: entry["CreatedDate"], reverse=True)
+            params["NextToken"] = reply["NextToken"]
 
 
 def _field(text: str, key: str) -> str | None:

@@ -76,7 +76,7 @@ def describe(
     if created_after is not None and created_before is not None and created_after > created_before:
         raise typer.BadParameter("it is later than --created-before", param_hint="--created-after")
     aws, clock = Aws(), SystemClock()
-    describer = Describer(Emr(aws, clock, quota_scale), Secrets(aws), _records(ledger, owner, aws))
+    describer = Describer(Emr(aws, clock, quota_scale), Secrets(aws), records_in(ledger, owner, aws))
     with spinner(lambda: f"At the pace of EMR's quota: {describer.done} of {describer.total or '...'} clusters"):
         flows = describer.describe(filters, clock.now())
     print(json.dumps({"JobFlows": flows}, indent=2))
@@ -86,7 +86,7 @@ def describe(
         )
     if describer.blanked:
         cause = "the ledger does not say which are secrets, or those cannot be read"
-        advice = "check --ledger and --owner"
+        advice = "check --ledger and --owner, and allow secretsmanager:GetSecretValue and ListSecretVersionIds"
         _tell("note", f"{first_few(describer.blanked)}: all arguments are masked, since {cause}; {advice}")
     for error in describer.errors:
         _tell("error", error)
@@ -108,7 +108,7 @@ def _old_states(given: list[str]) -> list[str]:
     return states
 
 
-def _records(location: str | None, owner: str, aws: "Aws") -> "dict[str, Record]":
+def records_in(location: str | None, owner: str, aws: "Aws") -> "dict[str, Record]":
     """Without a ledger more is masked, so its absence stops nothing."""
     from contextlib import closing
 

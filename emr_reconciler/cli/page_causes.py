@@ -20,9 +20,10 @@ def explanations(reconciler: Reconciler, connect: Callable[[], Aws]) -> Explanat
         found = Investigator(connect, head, record, reconciler.clock).diagnose(failure)
         if not (found.cause and found.cause.excerpt):
             return Explanation(found.cause, found.obstacle)
-        # Only the manifest can tell a password that it spells out from any other word in a log.
+        # EMR hides some passwords. Only the manifest that gave them can tell those from any other word in a log.
         manifest = snapshot.manifests.get(record.id) if snapshot and snapshot.revision == head.revision else None
-        if manifest is None:
+        launch, passwords = failure.launch, found.passwords
+        if not (manifest and launch and passwords and passwords.rest_are_in(manifest, record, launch)):
             return Explanation(replace(found.cause, excerpt=()), f"`logs {record.id}` prints the log's own words")
         excerpt = manifest.redactor.text("\n".join(found.cause.excerpt))
         return Explanation(replace(found.cause, excerpt=tuple(excerpt.split("\n"))), found.obstacle)

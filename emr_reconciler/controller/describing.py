@@ -4,16 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from emr_reconciler.aws.emr import Emr
-from emr_reconciler.aws.errors import Denied
+from emr_reconciler.aws.errors import AwsError, Denied
 from emr_reconciler.aws.scheduler import Task
 from emr_reconciler.aws.secrets import Secrets
 from emr_reconciler.model.base import Json
 from emr_reconciler.model.history import launches
 from emr_reconciler.model.job_flows import STATES, job_flow_of, state_of
-from emr_reconciler.model.marks import Ownership
+from emr_reconciler.model.marks import Marker, Ownership
 from emr_reconciler.model.observed import LIVE_STATES, Item, Observed, Part
 from emr_reconciler.model.record import Record
 from emr_reconciler.model.redaction import MASK
+from emr_reconciler.model.step_types import COMMAND_RUNNER
 
 ENDED_WINDOW = 14 * 86_400
 LIVE_WINDOW = 61 * 86_400
@@ -83,25 +84,36 @@ class Describer:
         finally:
             self.done += 1
         flow = job_flow_of(seen).to_api()
-        if not self._knows_secrets(seen.cluster):
+        if not self._knows_secrets(seen, seen.cluster):
             self.blanked.append(id)
             _blank(flow)
-        return self.secrets.redactor.data(flow)
+        # The old shape has no configurations, but an argument can repeat a password that one of them names.
+        configured = [item.raw for item in (seen.cluster, *seen.capacity)]
+        return self.secrets.redactor.knowing(configured).data(flow)
 
-    def _knows_secrets(self, cluster: Item) -> bool:
-        ownership = Ownership.read(cluster.tags)
-        if ownership is None:
-            return True
-        record = self.records.get(ownership.id)
-        if not (record and record.declared and any(launch.id == cluster.id for launch in launches(record))):
+    def _knows_secrets(self, seen: Observed, cluster: Item) -> bool:
+        # By id, since a released cluster has lost its tags, and a clone has those of another.
+        holders = [
+            record
+            for record in self.records.values()
+            if record.declared and any(launch.id == cluster.id for launch in launches(record))
+        ]
+        if not holders:
+            return not (Ownership.read(cluster.tags) or any(Marker.read(step.name) for step in seen.steps))
+        try:
+            for record in holders:
+                self.secrets.since(record.secret_ids, cluster.time("Creation") or 0)
+        except AwsError:
             return False
-        return self.secrets.learn(record.secret_ids)
+        return True
 
 
 def _blank(flow: Json) -> None:
     """All that a secret can be put into, and the reasons that can quote it."""
     jars = [step["StepConfig"]["HadoopJarStep"] for step in flow["Steps"]]
     scripts = [action["BootstrapActionConfig"]["ScriptBootstrapAction"] for action in flow["BootstrapActions"]]
+    for jar in jars:
+        jar |= {field: MASK for field in ("Jar", "MainClass") if jar.get(field) not in (None, COMMAND_RUNNER)}
     for each in (*jars, *scripts):
         each["Args"] = [MASK] * len(each["Args"])
         for pair in each.get("Properties", ()):

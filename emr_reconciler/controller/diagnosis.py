@@ -1,7 +1,9 @@
 """Why a job flow failed: what the record says, and what the logs in S3 add. All that comes out is scrubbed."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 from emr_reconciler.aws import logs
 from emr_reconciler.aws.emr import Emr
@@ -10,6 +12,7 @@ from emr_reconciler.aws.log_reading import NOTHING_KNOWN
 from emr_reconciler.aws.secrets import Secrets
 from emr_reconciler.aws.session import Aws
 from emr_reconciler.clock import Clock
+from emr_reconciler.model import sent_passwords
 from emr_reconciler.model.causes import Cause, explain
 from emr_reconciler.model.failures import Incident
 from emr_reconciler.model.marks import unmarked
@@ -17,6 +20,7 @@ from emr_reconciler.model.observed import Item, Observed, Part
 from emr_reconciler.model.problems import UserError
 from emr_reconciler.model.record import Head, Record
 from emr_reconciler.model.scrubbing import Scrubber
+from emr_reconciler.model.sent_passwords import SentPasswords
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class Diagnosis:
     cause: Cause | None
     obstacle: str = ""  # why no log was read
     error: bool = False  # the obstacle is one that someone has to remove
+    passwords: SentPasswords | None = None  # what the excerpt was masked by
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,10 @@ class Investigator:
             return Diagnosis(stated)
         try:
             aws = self.connect()
-            logged = logs.diagnose(aws.s3, self._place(aws, incident), progress, self._scrubber(aws).stream)
+            place = self._place(aws, incident)
+            # Asked for only once there is a log, since the page looks for one twice a minute.
+            masks = cache(lambda: self._masks(aws, place))
+            logged = logs.diagnose(aws.s3, place, progress, lambda blocks: masks()[0].stream(blocks))
         except UserError as error:
             return Diagnosis(stated, str(error), error=not isinstance(error, logs.NoLog))
         if logged is None:
@@ -50,30 +58,48 @@ class Investigator:
         # What brought a cluster down also explains whatever its step logged on the way.
         if stated and (logged.title == NOTHING_KNOWN or explain(incident.cluster_reason)):
             logged = replace(logged, title=stated.title, advice=stated.advice)
-        return Diagnosis(logged)
+        excerpt = sent_passwords.without_sealed(logged.excerpt, self.record)
+        return Diagnosis(replace(logged, excerpt=excerpt), passwords=masks()[1])
 
     def raw(self, incident: Incident) -> Iterator[str]:
         if not incident.ran:
             what = f"step {incident.step!r} never started" if incident.step else "no step or bootstrap action failed"
             raise logs.NoLog(f"{what}, so there is no log; leave out --raw to see what EMR said")
         aws = self.connect()
-        return logs.raw_lines(aws.s3, self._place(aws, incident), self._scrubber(aws).stream)
+        place = self._place(aws, incident)
+        scrubber, _ = self._masks(aws, place)
+        return logs.raw_lines(aws.s3, place, scrubber.stream)
 
-    def _scrubber(self, aws: Aws) -> Scrubber:
-        head, secrets = self.head, Secrets(aws)
+    def _masks(self, aws: Aws, place: logs.LogPlace) -> tuple[Scrubber, SentPasswords]:
+        """The manifest may have changed since, so what was sent is read back from EMR."""
+        head = self.head
         try:
-            # A secret of the same name elsewhere has another value.
-            if self.record.secret_ids and (aws.account, aws.region) != (head.account, head.region):
+            # Elsewhere the cluster is unknown, and a secret of the same name has another value.
+            if (aws.account, aws.region) != (head.account, head.region):
                 raise AwsError(f"they are in account {head.account}, {head.region}; switch to that profile and region")
-            if not secrets.learn(self.record.secret_ids):
-                for reference in self.record.secret_ids:
-                    secrets.value(reference)  # raises, with the reason
-                raise AwsError("Secrets Manager failed to answer; try again")
-            return Scrubber(secrets.values)
+            seen = self._as_sent(aws, place)
+            assert seen.cluster
+            secrets = Secrets(aws).since(self.record.secret_ids, seen.cluster.time("Creation") or 0)
         except AwsError as error:
             raise UserError(
                 f"no log text is shown, since this job flow's secrets could not be masked: {error}"
             ) from None
+        passwords = SentPasswords.of(seen)
+        return Scrubber(secrets, passwords.values), passwords
+
+    def _as_sent(self, aws: Aws, place: logs.LogPlace) -> Observed:
+        emr, seen = Emr(aws, self.clock), Observed(place.cluster_id)
+        emr.scheduler.gather([emr.observe(seen, Part.CLUSTER)])
+        if seen.cluster:
+            parts = (Part.CAPACITY, Part.BOOTSTRAP, Part.STEPS)
+            emr.scheduler.gather(emr.observe(seen, part, place.step_id) for part in parts)
+        if not seen.cluster or (place.step_id and all(step.id != place.step_id for step in seen.steps)):
+            folder = re.sub(r"^s3[an]:", "s3:", place.step_log_uri or place.log_uri or "")
+            raise logs.NoLog(
+                f"no log text is shown, since EMR has forgotten {place.step_id or place.cluster_id} and so the "
+                f"passwords that it was given; read the logs under {folder or 'its logUri'} yourself"
+            )
+        return seen
 
     def _place(self, aws: Aws, incident: Incident) -> logs.LogPlace:
         launch = incident.launch
