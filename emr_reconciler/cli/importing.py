@@ -4,19 +4,24 @@ import io
 import re
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from emr_reconciler.cli.describe import records_in
 from emr_reconciler.cli.exits import Exit
-from emr_reconciler.cli.options import QuotaScale
+from emr_reconciler.cli.options import Owner, QuotaScale, State
 from emr_reconciler.cli.progress import spinner
 from emr_reconciler.clock import SystemClock
 from emr_reconciler.model.problems import UserError
 
 if TYPE_CHECKING:
+    from emr_reconciler.aws.session import Aws
     from emr_reconciler.importers.conversion import Imported
+    from emr_reconciler.importers.references import References
+    from emr_reconciler.model.record import Record
 
 
 def import_(
@@ -33,11 +38,16 @@ def import_(
     out: Annotated[
         Path | None, typer.Option("--out", metavar="DIR", help="The folder for --all. Nothing is overwritten.")
     ] = None,
+    state: State = None,
+    owner: Owner = "default",
     quota_scale: QuotaScale = 1.0,
 ) -> None:
     """Print a manifest for a cluster, a RunJobFlow request (JSON or YAML) or an mrjob.conf. Changes nothing in AWS.
 
     What was left out is listed on standard error. Exits 3 if the manifest needs filling in before it validates.
+
+    For a cluster that emr-reconciler launched, the ledger says which values to print as ${{ secrets.ID }}. Without
+    --state it is found by the cluster's owner tag, or by --owner if the cluster was released.
 
     \b
     Examples:
@@ -48,7 +58,7 @@ def import_(
     from emr_reconciler.model.spec import IDENTIFIER
 
     if every and out and not (what or select or name):
-        raise typer.Exit(_import_region(out, quota_scale))
+        raise typer.Exit(_import_region(out, state, owner, quota_scale))
     if every or out or not what:
         raise typer.BadParameter("give either WHAT, or --all --out DIR and nothing else")
     if name and not IDENTIFIER.fullmatch(name):
@@ -57,7 +67,10 @@ def import_(
     if is_cluster and select:
         raise typer.BadParameter("--select is for a file with several requests")
     with spinner(lambda: f"Reading {what}"):
-        imported = _cluster(is_cluster[1], name, quota_scale) if is_cluster else _file(Path(what), select, name)
+        if is_cluster:
+            imported = _cluster(is_cluster[1], name, state, owner, quota_scale)
+        else:
+            imported = _file(Path(what), select, name)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # a manifest is UTF-8, whatever the locale
     print(imported.text, end="")
@@ -65,7 +78,7 @@ def import_(
     raise typer.Exit(Exit.of(error=False, needs_a_person=bool(imported.to_do)))
 
 
-def _cluster(cluster_id: str, name: str | None, quota_scale: float) -> "Imported":
+def _cluster(cluster_id: str, name: str | None, state: str | None, owner: str, quota_scale: float) -> "Imported":
     from emr_reconciler.aws.emr import Emr
     from emr_reconciler.aws.session import Aws
     from emr_reconciler.importers import clusters
@@ -74,7 +87,20 @@ def _cluster(cluster_id: str, name: str | None, quota_scale: float) -> "Imported
     aws = Aws()
     emr = Emr(aws, SystemClock(), quota_scale)
     [seen] = emr.scheduler.gather([clusters.observe(emr, cluster_id)])
-    return convert(clusters.original_of(seen), aws.region, name)
+    return convert(clusters.original_of(seen, _references(aws, state, owner)), aws.region, name)
+
+
+def _references(aws: "Aws", state: str | None, owner: str) -> "References":
+    from emr_reconciler.aws.secrets import Secrets
+    from emr_reconciler.importers.references import References
+
+    @cache
+    def records(tagged_owner: str | None) -> "dict[str, Record]":
+        # Anyone can write a tag, and this one becomes part of a file's name.
+        usable = tagged_owner and re.fullmatch(r"[\w.-]{1,64}", tagged_owner)
+        return records_in(state, usable[0] if usable else owner, aws)
+
+    return References(Secrets(aws), records)
 
 
 def _file(file: Path, select: str | None, name: str | None) -> "Imported":
@@ -95,7 +121,7 @@ def _file(file: Path, select: str | None, name: str | None) -> "Imported":
     return convert(original, region, name)
 
 
-def _import_region(folder: Path, quota_scale: float) -> Exit:
+def _import_region(folder: Path, state: str | None, owner: str, quota_scale: float) -> Exit:
     from rich.progress_bar import ProgressBar
 
     from emr_reconciler.aws.emr import Emr
@@ -103,7 +129,8 @@ def _import_region(folder: Path, quota_scale: float) -> Exit:
     from emr_reconciler.importers.region import RegionImport
 
     aws, written = Aws(), dict[Path, "Imported"]()
-    job = RegionImport(Emr(aws, SystemClock(), quota_scale), aws.region, folder, written.__setitem__)
+    emr = Emr(aws, SystemClock(), quota_scale)
+    job = RegionImport(emr, _references(aws, state, owner), aws.region, folder, written.__setitem__)
     try:
         with spinner(
             lambda: f"At the pace of EMR's quota: {job.done} of {job.total} clusters",

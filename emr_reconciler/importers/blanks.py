@@ -7,6 +7,8 @@ from typing import Any
 from emr_reconciler.model.base import FieldPath
 from emr_reconciler.model.wording import dotted
 
+WITHHELD = "\0withheld"  # stands for a value of EMR's that may be a secret
+
 _PLACEHOLDER = re.compile(
     r"(?P<ours>\$\{\{\s*secrets\.[^{}\s]+\s*\}\})"
     r"|\$?\{\{.{1,300}?\}\}(?!\})|\{%.{1,300}?%\}"  # Jinja, and JSONata in Step Functions
@@ -32,6 +34,16 @@ class Blanks:
             name += f"-{self._uses[name]}" if self._uses[name] > 1 else ""
             self._names[origin], self.origins[name] = name, origin
         return f"${{{{ vars.{self._names[origin]} }}}}"
+
+    def for_withheld(self, value: Any, path: FieldPath = ()) -> Any:
+        if isinstance(value, dict):
+            return {key: self.for_withheld(item, (*path, key)) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.for_withheld(item, (*path, index)) for index, item in enumerate(value)]
+        if value != WITHHELD:
+            return value
+        field = path[:-1] if isinstance(path[-1], int) else path  # one blank stands for a whole list of arguments
+        return self.add("withheld", f"withheld: {dotted(field)} could hold a secret")
 
     def marked(self, value: Any, notes: list[str], path: FieldPath = ()) -> Any:
         if isinstance(value, dict):

@@ -8,6 +8,7 @@ from emr_reconciler.aws.emr import Emr
 from emr_reconciler.aws.errors import AwsError
 from emr_reconciler.aws.scheduler import Task
 from emr_reconciler.importers.conversion import Original
+from emr_reconciler.importers.references import References
 from emr_reconciler.model import echo
 from emr_reconciler.model.base import Json, camel
 from emr_reconciler.model.instances import requested_group_key
@@ -35,13 +36,14 @@ def observe(emr: Emr, cluster_id: str) -> Task[Observed]:
     return seen
 
 
-def original_of(seen: Observed) -> Original:
+def original_of(seen: Observed, references: References) -> Original:
     cluster = seen.cluster
     assert cluster
     request, notes = echo.as_requested(seen), _caveats(seen, cluster)
     _leave_out_namesakes(request["Instances"], notes)
     _shorten(request["Instances"])
     request["Steps"] = [_step(step, request.get("StepConcurrencyLevel", 1) > 1) for step in seen.steps]
+    request = references.restored(seen, request, notes)
     if cluster.state in ACTIVE_STATES:
         lifecycle = {"adopt": cluster.id}
     else:

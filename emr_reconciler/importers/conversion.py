@@ -10,6 +10,7 @@ from emr_reconciler.importers.shaping import spec_of
 from emr_reconciler.model.base import Json
 from emr_reconciler.model.marks import unique_step_names
 from emr_reconciler.model.problems import Problem
+from emr_reconciler.model.redaction import Redactor
 from emr_reconciler.model.spec import API_VERSION, DEFAULT_ROLES
 
 
@@ -37,8 +38,7 @@ def convert(original: Original, region: str | None, name: str | None = None) -> 
     """`region` decides whether a step uses the regional jar that a typed step would."""
     notes, blanks = list(original.notes), Blanks()
     spec = spec_of(original.request, notes)
-    if original.templated:
-        spec = blanks.marked(spec, notes)
+    spec = blanks.marked(spec, notes) if original.templated else blanks.for_withheld(spec)
     if not spec.keys() & {"releaseLabel", "amiVersion"}:
         spec["releaseLabel"] = blanks.add("release_label", "no release is given; write one such as emr-7.13.0")
     found = passwords.find(spec, original.credentials)
@@ -51,11 +51,14 @@ def convert(original: Original, region: str | None, name: str | None = None) -> 
         spec["steps"] = typed_steps.typed(spec, region)
     spec |= {"lifecycle": original.lifecycle} if original.lifecycle else {}
     header = {"apiVersion": API_VERSION, "kind": "JobFlow", "metadata": {"name": name}}
-    text = writing.manifest_text(header, blanks.origins, spec)
-    to_do = [f"fill in vars.{key} ({origin})" for key, origin in blanks.origins.items()]
+    # Notes and comments quote the input, also the parts of it that were left out.
+    redact = Redactor(found).text
+    origins = {key: redact(origin) for key, origin in blanks.origins.items()}
+    text = writing.manifest_text(header, origins, spec)
+    to_do = [f"fill in vars.{key} ({origin})" for key, origin in origins.items()]
     problems = (problem for problem in load(text).problems if not _is_of_a_blank(problem, spec))
     to_do += [f"mend line {problem.line} of the manifest: {problem.message}" for problem in problems]
-    return Imported(name, text, list(dict.fromkeys(notes)), to_do)
+    return Imported(name, text, list(dict.fromkeys(map(redact, notes))), to_do)
 
 
 def identifier(text: str) -> str:

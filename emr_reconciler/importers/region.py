@@ -11,6 +11,7 @@ from emr_reconciler.aws.errors import Unavailable
 from emr_reconciler.aws.scheduler import Task
 from emr_reconciler.importers import clusters
 from emr_reconciler.importers.conversion import Imported, convert, identifier
+from emr_reconciler.importers.references import References
 from emr_reconciler.model.marks import Ownership
 from emr_reconciler.model.observed import ACTIVE_STATES
 from emr_reconciler.model.problems import UserError
@@ -21,6 +22,7 @@ _ADOPTED = re.compile(rb"\badopt\W+(j-[0-9A-Z]+)")
 @dataclass
 class RegionImport:
     emr: Emr
+    references: References
     region: str
     folder: Path
     on_written: Callable[[Path, Imported], None]
@@ -55,7 +57,7 @@ class RegionImport:
                 self.present.append(cluster_id)
                 self.total -= 1
                 return
-            original = clusters.original_of(seen)
+            original = clusters.original_of(seen, self.references)
             imported = convert(original, self.region)
             if has_namesake:
                 imported = convert(original, self.region, f"{imported.name}-{cluster_id}")
