@@ -25,6 +25,8 @@ class ManualClock:
     def now(self) -> float:
         return self._now
 
+    monotonic = wall = now  # so that it can stand in for the controller's clock too
+
     def advance(self, seconds: float) -> None:
         if seconds < 0:
             raise ValueError(f"time only moves forward, not by {seconds} seconds")

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 from urllib.parse import parse_qs
 
@@ -14,6 +14,9 @@ Headers = Mapping[str, str | bytes]
 
 _TARGET_PREFIX = "ElasticMapReduce."
 _SIGNED_REGION = re.compile(r"/([a-z\d-]{1,32})/elasticmapreduce/aws4_request")
+_SIGNING_KEY = re.compile(r"Credential=([^/]+)/")
+_BAD_KEY = "The security token included in the request is invalid."
+_BAD_KEY_IN_XML = f"<ErrorResponse><Error><Code>InvalidClientTokenId</Code><Message>{_BAD_KEY}</Message></Error>"
 _CALLER_IDENTITY = f"""\
 <GetCallerIdentityResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/">
   <GetCallerIdentityResult>
@@ -28,6 +31,8 @@ class Reply(NamedTuple):
     status: int
     headers: dict[str, str]
     body: bytes
+    latency: float = 0  # real seconds before the first byte; infinite for a reply that never comes
+    seconds_per_byte: float = 0
 
 
 class Request(NamedTuple):
@@ -36,13 +41,17 @@ class Request(NamedTuple):
     region: str
 
 
-def parse(headers: Headers, body: bytes) -> Request | Reply:
+def parse(headers: Headers, body: bytes, revoked_keys: Container[str] = ()) -> Request | Reply:
     """An EMR request, or the answer to anything else."""
     # botocore holds its headers as bytes until they are sent.
     fields = {
         name.lower(): value.decode("latin-1") if isinstance(value, bytes) else value for name, value in headers.items()
     }
     target = fields.get("x-amz-target", "")
+    if (key := _SIGNING_KEY.search(fields.get("authorization", ""))) and key[1] in revoked_keys:
+        if target:
+            return refusal(ServiceError("UnrecognizedClientException", _BAD_KEY))
+        return Reply(403, {"Content-Type": "text/xml"}, f"{_BAD_KEY_IN_XML}</ErrorResponse>".encode())
     if not target.startswith(_TARGET_PREFIX):
         if parse_qs(body.decode("latin-1")).get("Action") == ["GetCallerIdentity"]:
             return Reply(200, {"Content-Type": "text/xml"}, _CALLER_IDENTITY)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Generic, NamedTuple, TypeVar
 
 from emr_reconciler.simulator.errors import ServiceError
@@ -65,9 +66,17 @@ class Outcomes:
     failed_reconfigurations: Rules[bool] = field(default_factory=Rules)
 
 
+class Delivery(Enum):
+    WHOLE = auto()
+    DROPPED = auto()  # the connection is closed
+    HUNG = auto()  # the connection stays open, and silent
+    TRICKLED = auto()
+
+
 class Fault(NamedTuple):
     carried_out: bool
-    answer: ServiceError | None  # None drops the connection
+    answer: ServiceError | None = None  # in place of the true reply
+    delivery: Delivery = Delivery.WHOLE
 
 
 _INTERNAL = ServiceError("InternalServerError", "The request failed because of an internal error.")
@@ -77,6 +86,10 @@ FAULTS = {
     "invalid": Fault(False, ServiceError("ValidationException", "The request is not valid.")),
     "error": Fault(False, _INTERNAL),
     "error_after": Fault(True, _INTERNAL),
-    "drop": Fault(False, None),
-    "lose_reply": Fault(True, None),
+    "wrong_clock": Fault(False, ServiceError("InvalidSignatureException", "Signature expired: it is too old.")),
+    "drop": Fault(False, delivery=Delivery.DROPPED),
+    "lose_reply": Fault(True, delivery=Delivery.DROPPED),
+    "hang": Fault(False, delivery=Delivery.HUNG),
+    "hang_after": Fault(True, delivery=Delivery.HUNG),
+    "trickle": Fault(True, delivery=Delivery.TRICKLED),
 }

@@ -1,5 +1,7 @@
 """HTTP/1.1 with keep-alive, on loopback only: nothing checks who is calling."""
 
+import math
+import select
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -64,7 +66,17 @@ class _Handler(BaseHTTPRequestHandler):
             *(f"{name}: {value}" for name, value in reply.headers.items()),
             f"Content-Length: {len(reply.body)}",
         ]
-        self.wfile.write("\r\n".join(lines).encode() + b"\r\n\r\n" + reply.body)
+        message = "\r\n".join(lines).encode() + b"\r\n\r\n" + reply.body
+        size = 1 if reply.seconds_per_byte else len(message)
+        self._pause(reply.latency)
+        for start in range(0, len(message), size):
+            self._pause(reply.seconds_per_byte)
+            self.wfile.write(message[start : start + size])
+
+    def _pause(self, seconds: float) -> None:
+        """A client sends nothing while it waits for a reply, so a readable socket means that it has hung up."""
+        if seconds and select.select([self.connection], [], [], None if seconds == math.inf else seconds)[0]:
+            raise ConnectionAbortedError
 
     def log_message(self, format: str, *args: Any) -> None:
         """Silent: the simulator keeps its own list of calls."""

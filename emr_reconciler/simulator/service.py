@@ -1,9 +1,11 @@
 """The simulator as its users see it: a request's way in, and the levers that make things go wrong."""
 
 import json
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import datetime
+from email.utils import formatdate
 from typing import Any, NamedTuple
 
 from emr_reconciler.simulator import cluster_calls, pool_calls, protocol, step_calls
@@ -14,7 +16,7 @@ from emr_reconciler.simulator.errors import ServiceError
 from emr_reconciler.simulator.pools import Capacity
 from emr_reconciler.simulator.protocol import Headers, Reply, Request
 from emr_reconciler.simulator.quotas import Quotas
-from emr_reconciler.simulator.scripting import FAULTS, LAUNCH_FAILURE, STEP_FAILURE, Failure, Fault, Rules
+from emr_reconciler.simulator.scripting import FAULTS, LAUNCH_FAILURE, STEP_FAILURE, Delivery, Failure, Fault, Rules
 from emr_reconciler.simulator.server import serving
 from emr_reconciler.simulator.shapes import Json, check_request
 from emr_reconciler.simulator.world import Caller, World
@@ -46,6 +48,9 @@ class Simulator:
         self.page_size = 50
         self.list_lag: float = 0
         self.describe_lag: float = 0
+        self.latency: float = 0
+        self.trickle_seconds: float = 10
+        self.revoked_keys: set[str] = set()
         self.calls: list[Call] = []
         self._world = World(self.clock, timings)
         self._account = Account(self._world)
@@ -61,9 +66,14 @@ class Simulator:
 
     def respond(self, headers: Headers, body: bytes) -> Reply | None:
         """Answers one HTTP request. None means that the connection is dropped."""
-        request = protocol.parse(headers, body)
-        if isinstance(request, Reply):
-            return request
+        request = protocol.parse(headers, body, self.revoked_keys)
+        reply = request if isinstance(request, Reply) else self._reply_to(request)
+        if reply is None:
+            return None
+        dated = reply.headers | {"Date": formatdate(self.clock.now(), usegmt=True)}
+        return reply._replace(headers=dated, latency=reply.latency + self.latency)
+
+    def _reply_to(self, request: Request) -> Reply | None:
         # Unlocked, since a callback may itself talk to the simulator through another thread.
         for callback in self._due_callbacks(request.operation):
             callback()
@@ -79,7 +89,11 @@ class Simulator:
             self.calls.append(Call(request.operation, request.params, self._world.now, error))
         if fault is None:
             return reply
-        return protocol.refusal(fault.answer) if fault.answer else None
+        if fault.answer:
+            return protocol.refusal(fault.answer)
+        if fault.delivery is Delivery.TRICKLED:
+            return reply._replace(seconds_per_byte=self.trickle_seconds)
+        return Reply(200, {}, b"", latency=math.inf) if fault.delivery is Delivery.HUNG else None
 
     def call(self, operation: str, /, **params: Any) -> Json:
         """Acts as an outsider: no quota, fault or lag, and no entry in `calls`. Times are epoch seconds."""
@@ -148,7 +162,7 @@ class Simulator:
     def clear_faults(self) -> None:
         with self._world.lock:
             self._faults = Rules()
-            self.list_lag = self.describe_lag = 0
+            self.list_lag = self.describe_lag = self.latency = 0
 
     # Outcomes. Each brings the world up to date first, so that no rule reaches into the past.
 

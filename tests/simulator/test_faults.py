@@ -1,3 +1,6 @@
+from contextlib import closing
+from http.client import HTTPConnection
+
 import pytest
 
 from emr_reconciler.simulator import ServiceError
@@ -11,6 +14,7 @@ from tests.simulator.emr_requests import launch_request, step
         ("deny", "AccessDeniedException", "AccessDeniedException"),
         ("invalid", "ValidationException", "ValidationException"),
         ("error", "InternalServerError", "InternalServerError"),
+        ("wrong_clock", "InvalidSignatureException", "InvalidSignatureException"),
         ("drop", "no reply", "ConnectionDropped"),
         ("error_after", "InternalServerError", None),
         ("lose_reply", "no reply", None),
@@ -96,3 +100,41 @@ def test_active_clusters_are_limited_under_quotas(emr, sim):
     emr("TerminateJobFlows", JobFlowIds=[first])
     emr.launch()
     assert len(sim.clusters) == 2
+
+
+def over_a_socket(sim):
+    connection = HTTPConnection(sim.url.removeprefix("http://"), timeout=0.5)
+    connection.request("POST", "/", "{}", {"X-Amz-Target": "ElasticMapReduce.ListClusters"})
+    return closing(connection)
+
+
+@pytest.fixture
+def served(sim):
+    with sim.serve() as sim.url:
+        yield sim
+
+
+@pytest.mark.parametrize(("fault", "carried_out"), [("hang", False), ("hang_after", True)])
+def test_a_hung_reply_never_comes(served, fault, carried_out):
+    served.inject("ListClusters", fault)
+    with over_a_socket(served) as connection, pytest.raises(TimeoutError):
+        connection.getresponse()
+    assert [call.error is None for call in served.calls] == [carried_out]
+
+
+def test_latency_delays_a_reply(served):
+    served.latency = 60
+    with over_a_socket(served) as connection, pytest.raises(TimeoutError):
+        connection.getresponse()
+
+
+def test_a_trickling_reply_comes_byte_by_byte_and_is_dated_by_the_simulators_clock(served):
+    served.inject("ListClusters", "trickle", times=2)
+    served.trickle_seconds = 0.4
+    with over_a_socket(served) as connection:
+        connection.sock.settimeout(10)
+        assert connection.sock.recv(1000) == b"H"
+    served.trickle_seconds = 0.001
+    with over_a_socket(served) as connection:
+        reply = connection.getresponse()
+        assert (reply.read(), reply.headers["Date"]) == (b'{"Clusters": []}', "Fri, 15 Jan 2027 08:00:00 GMT")
