@@ -16,6 +16,7 @@ from botocore.client import BaseClient
 
 import emr_reconciler
 from emr_reconciler.cli.app import app
+from emr_reconciler.ledger.lease import RENEW_SECONDS
 from emr_reconciler.model.live import POLICIES
 from emr_reconciler.model.marks import OWNER_TAG
 from tests.support.manifests import cluster, fleet, fleets, group, groups, step
@@ -79,7 +80,9 @@ def test_a_new_call_would_be_noticed(line):
 
 
 def test_the_code_makes_no_client_for_a_service_that_is_not_searched():
-    assert set(re.findall(r'client\(\s*"([\w-]+)"', "".join(controller_sources()))) == set(PREFIXES)
+    assert set(re.findall(r'(?:client|_shared)\((?:session,)?\s*"([\w-]+)"', "".join(controller_sources()))) == set(
+        PREFIXES
+    )
 
 
 def test_plan_is_allowed_exactly_what_it_calls_and_launches_carry_the_tag_that_the_policy_asks_for(
@@ -115,6 +118,17 @@ def test_plan_is_allowed_exactly_what_it_calls_and_launches_carry_the_tag_that_t
     monkeypatch.setattr(BaseClient, "_make_api_call", recording)
     assert "launch" in world.plan().out
     assert called - NOT_OURS_TO_ALLOW == allowed("plan")
+
+
+def test_the_lifecycle_rule_keeps_the_lease_under_s3s_advised_number_of_versions(moto_services):
+    s3, configuration = moto_services[0], json.loads((EXAMPLES / "s3-lifecycle.json").read_text())
+    s3.create_bucket(Bucket="acme-emr")
+    s3.put_bucket_lifecycle_configuration(Bucket="acme-emr", LifecycleConfiguration=configuration)
+    [rule], a_day = configuration["Rules"], round(86_400 / RENEW_SECONDS)
+    assert f"s3://acme-emr/{rule['Filter']['Prefix'].rstrip('/')}" in (EXAMPLES / "kubernetes.yml").read_text()
+    assert "Expiration" not in rule  # that would delete the ledger itself
+    assert (rule["NoncurrentVersionExpiration"]["NoncurrentDays"] + 2) * a_day < 100_000
+    assert f"{a_day:,} times a day" in (DOCS / "deploying.md").read_text()
 
 
 def example_commands():

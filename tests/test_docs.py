@@ -24,8 +24,8 @@ Durations read `90s`, `10m`, `2h` or `1d`. `--install-completion` sets up your s
 
 | Exit code | Meaning |
 |---|---|
-| 0 | Fine or progressing; also when another controller holds the lock, and after SIGTERM |
-| 1 | Bad input, or an AWS error |
+| 0 | Fine or progressing; also when another controller holds the lock and is working, and after SIGTERM |
+| 1 | Bad input, an AWS error, or a lock whose holder has [stalled](outages.md#progress) |
 | 2 | Wrong usage |
 | 3 | Something [needs a person](lifecycle.md#when-a-person-is-needed) |
 | 4 | `plan --exit-code` found changes, and neither 1 nor 3 applies |

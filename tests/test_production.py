@@ -26,7 +26,7 @@ import pathlib, sys, time
 from emr_reconciler import clock
 from emr_reconciler.cli.app import main
 offset = pathlib.Path(sys.argv.pop(1))
-clock.SystemClock.now = lambda _: time.time() + float(offset.read_text())
+clock.SystemClock.wall = clock.SystemClock.monotonic = lambda _: time.time() + float(offset.read_text())
 main()
 """
 

@@ -37,7 +37,14 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The source has errors, and nothing is pruned until they are mended
+          summary: The source has errors, so job flows run their last valid version and nothing is pruned
+
+      - alert: EmrReconcilerClockIsWrong
+        expr: max(abs(emr_reconciler_clock_error_seconds)) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The controller's clock is over a minute off, and AWS refuses requests at a few minutes
 
       - alert: EmrAuditIsLate
         expr: max(emr_reconciler_audit_age_seconds) > 2 * max(emr_reconciler_audit_interval_seconds)

@@ -2,19 +2,22 @@
 
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import Future
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from botocore import xform_name
 
 from emr_reconciler.aws.errors import AwsError, Invalid, Refusal, Throttled, Unavailable
 from emr_reconciler.aws.pacing import Pacer
-from emr_reconciler.aws.scheduler import Scheduler, Task
-from emr_reconciler.aws.session import Aws, translated
+from emr_reconciler.aws.scheduler import Answer, Scheduler, Task
+from emr_reconciler.aws.session import Aws
 from emr_reconciler.clock import Clock
 from emr_reconciler.model.base import Json
 from emr_reconciler.model.live import POLICIES
 from emr_reconciler.model.observed import Item, Observed, Part
+from emr_reconciler.workers import Lane
 
 READ_ATTEMPTS = 3
 THROTTLED_ATTEMPTS = 8
@@ -28,31 +31,56 @@ class Emr:
         self.scheduler = Scheduler(self.pacer, clock)
         self.calls: Counter[str] = Counter()
         self.throttles: Counter[str] = Counter()
+        self.unanswered: Counter[str] = Counter()  # a server error, or no whole reply in time
+        self.answers = 0
+        self._writes_under_way: dict[str, Future[Json]] = {}
 
-    def send(self, operation: str, params: Json) -> Json:
-        """One request, exactly. The caller has already waited for its turn."""
+    def send(self, operation: str, params: Json, job_flow: str) -> Task[Json]:
+        """One write, exactly, which leaves before any other task runs. The caller has already waited for its turn."""
+        future = self._writes_under_way[job_flow] = self._start(Lane.EMR_WRITES, operation, params)
+        yield Answer(future)
+        del self._writes_under_way[job_flow]
+        return self._reply(operation, future)
+
+    def after_write(self, job_flow: str) -> Task[None]:
+        """Waits until the job flow has no write on the wire. Changing its record before then would lose the answer."""
+        while future := self._writes_under_way.get(job_flow):
+            yield future
+
+    def _start(self, lane: Lane, operation: str, params: Json) -> Future[Json]:
+        def request() -> Json:
+            reply: Json = getattr(self._aws.emr, xform_name(operation))(**params)
+            return reply
+
         self.calls[operation] += 1
+        call = partial(self._aws.timed_call, f"elasticmapreduce:{operation}", request)
+        return self.scheduler.workers.submit(lane, call)
+
+    def _reply(self, operation: str, future: Future[Json]) -> Json:
         try:
-            with translated(f"elasticmapreduce:{operation}"):
-                reply = getattr(self._aws.emr, xform_name(operation))(**params)
+            reply = future.result()
         except Throttled:
             self.throttles[operation] += 1
             self.pacer.throttled(operation)
             raise
         except AwsError as error:
-            self._failures_in_a_row += not isinstance(error, Refusal)
+            if not isinstance(error, Refusal):
+                self.unanswered[operation] += 1
+                self._failures_in_a_row += 1
             raise
         self._failures_in_a_row = 0
-        self.pacer.succeeded(operation, self._clock.now())
-        del reply["ResponseMetadata"]
+        self.answers += 1
+        self.pacer.succeeded(operation, self._clock.monotonic())
         return dict(_with_plain_times(reply))
 
     def read(self, operation: str, **params: Any) -> Task[Json]:
         throttled = failed = 0
         while True:
             yield operation
+            future = self._start(Lane.EMR_READS, operation, params)
+            yield future
             try:
-                return self.send(operation, params)
+                return self._reply(operation, future)
             except Throttled:
                 if (throttled := throttled + 1) == THROTTLED_ATTEMPTS:
                     raise

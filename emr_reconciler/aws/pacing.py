@@ -56,7 +56,9 @@ class Pacer:
 
     def throttled(self, operation: str) -> None:
         bucket = self._bucket(operation, False)
-        bucket.share, bucket.tokens = max(0.1, bucket.share * 0.7), -1.0
+        if bucket.tokens > -0.5:  # calls that were on the wire together are one piece of news
+            bucket.share = max(0.1, bucket.share * 0.7)
+        bucket.tokens = -1.0
 
     def _charged(self, operation: str, background: bool) -> list[_Bucket]:
         kinds = (False, True) if background else (False,)

@@ -1,48 +1,72 @@
-"""Shares the quota among tasks, so that a wait on one operation never holds up another.
+"""Shares the quota among tasks, so that a wait on one operation or call never holds up another.
 
-A task is a generator. It yields the operation that it is about to call, or seconds to pause, and is resumed
-when that call may go. There is one thread, so nothing changes between two yields.
+A task is a generator. It yields the operation that it is about to call, and is resumed when the quota allows. It hands
+the call itself to a worker thread and yields the Future. It may also yield seconds to pause. All tasks run in one
+thread, so nothing changes between two yields.
 """
 
 import heapq
 import math
 import threading
-from collections import defaultdict
-from collections.abc import Generator, Iterable
-from dataclasses import dataclass, field
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import count
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from emr_reconciler.aws.pacing import Pacer
 from emr_reconciler.clock import Clock
+from emr_reconciler.workers import Workers
 
 T = TypeVar("T")
-Task: TypeAlias = Generator[str | float, None, T]
+
+MAX_WRITES = 32  # on the wire at once, however large the quota
 
 _READS = ("Describe", "List", "Get")
 _READY = ("", False)
 
 
-@dataclass(order=True)
+@dataclass(frozen=True)
+class Answer:
+    """Yielded for a write. Whatever happens meanwhile, the task is resumed once more, to store EMR's answer."""
+
+    future: Future[Any]
+
+
+Task: TypeAlias = Generator[str | float | Future[Any] | Answer, None, T]
+
+
+def result_of(future: Future[T]) -> Task[T]:
+    yield future
+    return future.result()
+
+
+@dataclass(eq=False)
 class Job:
     priority: int
     order: int
-    task: Task[None] = field(compare=False)
-    background: bool = field(compare=False)
-    resume_at: float = field(default=0.0, compare=False)
-    done: bool = field(default=False, compare=False)
+    task: Task[None]
+    background: bool
+    resume_at: float = 0.0
+    done: bool = False
+    writing: bool = False
 
-    def cancel(self) -> None:
-        self.done = True
-        self.task.close()
+    def __lt__(self, other: "Job") -> bool:
+        return (self.priority, self.order) < (other.priority, other.order)
 
 
 class Scheduler:
     def __init__(self, pacer: Pacer, clock: Clock) -> None:
         self._pacer, self._clock, self._order = pacer, clock, count()
+        self.workers = Workers()
         self._queues: dict[tuple[str, bool], list[Job]] = defaultdict(list)
         self._paused: list[Job] = []
-        self.heartbeat = clock.now()
+        self._calling: set[Job] = set()
+        self._writes = 0
+        self._answered: deque[Job] = deque()  # filled by the workers
+        self._has_answer = threading.Event()
 
     def spawn(self, task: Task[None], priority: int = 0, background: bool = False) -> Job:
         """A lower priority goes first. Background reads get a third of the quota, until the task writes."""
@@ -50,23 +74,46 @@ class Scheduler:
         heapq.heappush(self._queues[_READY], job)
         return job
 
-    def cancel_all(self) -> None:
-        for job in [*self._paused, *(job for queue in self._queues.values() for job in queue)]:
-            job.cancel()
-        self._paused.clear()
-        self._queues.clear()
+    def cancel(self, job: Job) -> None:
+        assert not job.writing
+        self._calling.discard(job)
+        job.done = True
+        job.task.close()
 
-    def run(self, until: float = math.inf, interrupt: threading.Event | None = None) -> bool:
-        """Whether every task finished, rather than time running out or the interrupt being set."""
-        while not (interrupt and interrupt.is_set()):
-            self.heartbeat = now = self._clock.now()
+    def cancel_all(self) -> None:
+        """Waits for the writes that are on the wire, each of which has a deadline, and stores their answers."""
+        self._cancel_all_but_writers()
+        while self._writes:
+            with suppress(Exception):  # if an answer cannot be stored, its intent is still in the ledger
+                if not self._resume_one_answered():
+                    self.workers.wait(math.inf, self._has_answer)
+            self._cancel_all_but_writers()
+
+    def run(
+        self,
+        until: float = math.inf,
+        interrupt: threading.Event | None = None,
+        done: Callable[[], bool] = lambda: False,
+    ) -> bool:
+        """Whether every task finished before the monotonic time `until`, the interrupt, or `done` coming true."""
+        while not (done() or (interrupt and interrupt.is_set())):
+            if self._resume_one_answered():
+                continue
+            now = self._clock.monotonic()
             key, wait = self._next(now)
-            if wait == math.inf or now >= until:
-                return wait == math.inf
-            if key is None:
-                self._clock.sleep(min(wait, until - now), interrupt)
+            if wait == math.inf and not self._calling:
+                return True
+            if now >= until:
+                break
+            if key is not None:
+                job = heapq.heappop(self._queues[key])
+                if key != _READY:
+                    self._pacer.take(*key)
+                self._resume(job)
+            elif self._calling:
+                self.workers.wait(min(wait, until - now), self._has_answer, interrupt)
             else:
-                self._resume(key)
+                self._clock.sleep(min(wait, until - now), interrupt)
         return False
 
     def gather(self, tasks: Iterable[Task[T]]) -> list[T]:
@@ -82,7 +129,24 @@ class Scheduler:
             self.run()
         finally:
             self.cancel_all()
+            self.workers.abandon()
         return [results[index] for index in sorted(results)]
+
+    def _resume_one_answered(self) -> bool:
+        self._has_answer.clear()
+        if not self._answered:
+            return False
+        if (job := self._answered.popleft()) in self._calling:  # or else it was cancelled meanwhile
+            self._calling.remove(job)
+            self._resume(job)
+        return True
+
+    def _cancel_all_but_writers(self) -> None:
+        for job in [*self._paused, *self._calling, *(job for queue in self._queues.values() for job in queue)]:
+            if not job.writing:
+                self.cancel(job)
+        self._paused.clear()
+        self._queues.clear()
 
     def _next(self, now: float) -> tuple[tuple[str, bool] | None, float]:
         """The queue whose head can go now, or else how long to wait."""
@@ -93,22 +157,37 @@ class Scheduler:
         for key, queue in self._queues.items():
             while queue and queue[0].done:
                 heapq.heappop(queue)
-            if queue:
-                waits[key] = 0.0 if key == _READY else self._pacer.delay(*key, now)
+            if queue and key == _READY:
+                waits[key] = 0.0
+            elif queue and (self._writes < MAX_WRITES or key[0].startswith(_READS)):
+                waits[key] = self._pacer.delay(*key, now)
         if ready := [key for key, wait in waits.items() if not wait]:
             return min(ready, key=lambda key: self._queues[key][0]), 0.0
         return None, min([*waits.values(), *(job.resume_at - now for job in self._paused)], default=math.inf)
 
-    def _resume(self, key: tuple[str, bool]) -> None:
-        job = heapq.heappop(self._queues[key])
-        if key != _READY:
-            self._pacer.take(*key)
+    def _resume(self, job: Job) -> None:
+        self._writes -= job.writing
+        job.writing = False
         job.done = True  # unless it yields again
         wanted = next(job.task, None)
         job.done = wanted is None
         if isinstance(wanted, str):
             job.background &= wanted.startswith(_READS)
             heapq.heappush(self._queues[wanted, job.background], job)
+        elif isinstance(wanted, Answer):
+            job.writing = True
+            self._writes += 1
+            self._await(job, wanted.future)
+        elif isinstance(wanted, Future):
+            self._await(job, wanted)
         elif wanted is not None:
-            job.resume_at = self._clock.now() + wanted
+            job.resume_at = self._clock.monotonic() + wanted
             self._paused.append(job)
+
+    def _await(self, job: Job, future: Future[Any]) -> None:
+        def on_answer(_: object) -> None:
+            self._answered.append(job)
+            self._has_answer.set()
+
+        self._calling.add(job)
+        future.add_done_callback(on_answer)

@@ -1,10 +1,11 @@
 """Secrets Manager. Values are read at send time, and remembered only to keep them out of what we show."""
 
 import json
+import threading
 from collections.abc import Iterable, Iterator
 
 from emr_reconciler.aws.errors import AwsError, Denied, Invalid
-from emr_reconciler.aws.session import Aws, translated
+from emr_reconciler.aws.session import Aws
 from emr_reconciler.model.base import Json
 from emr_reconciler.model.redaction import Redactor
 
@@ -12,22 +13,22 @@ MAX_VERSIONS = 100  # beyond this many, Secrets Manager deletes a secret's oldes
 
 
 class Secrets:
+    """Its calls block, and several threads may make them at once."""
+
     def __init__(self, aws: Aws) -> None:
         self._aws = aws
-        self.values: set[str] = set()
-        self._read: set[str] = set()
+        self._values: set[str] = set()
+        self._lock = threading.Lock()
         self._versions: dict[tuple[str, ...], Json] = {}  # for `since`, which `describe` asks for each cluster
         self.redactor = Redactor()
 
-    def value(self, reference: str, stage: str = "AWSCURRENT") -> str:
+    def value(self, reference: str) -> str:
         """`reference` is a secret's name or ARN, then optionally `#key` for one field of a JSON secret."""
         secret_id, _, key = reference.partition("#")
         try:
-            with translated("secretsmanager:GetSecretValue"):
-                reply = self._aws.secrets_manager.get_secret_value(SecretId=secret_id, VersionStage=stage)
+            text = self._get(secret_id, "VersionStage", "AWSCURRENT").get("SecretString")
         except AwsError as error:
             raise Invalid(f"cannot read the secret {secret_id!r}: {error}") from error
-        text = reply.get("SecretString")
         if text is not None and key:
             text = _field(text, key)
         if text is None:
@@ -37,28 +38,20 @@ class Secrets:
         return str(text)
 
     def _remember(self, text: str) -> None:
-        if text not in self.values:
-            self.values.add(text)
-            self.redactor = Redactor(self.values)
+        with self._lock:
+            if text not in self._values:
+                self._values.add(text)
+                self.redactor = Redactor(self._values)
 
-    def learn(self, references: Iterable[str]) -> bool:
-        """Whether `redactor` now knows them all."""
+    def learn(self, references: Iterable[str], start: float) -> bool:
+        """Whether `redactor` now knows every value that they have had since `start`."""
         try:
-            for reference in set(references) - self._read:
-                self.value(reference)
-                self._learn_previous(reference)
-                self._read.add(reference)
+            values = Secrets(self._aws).since(references, start)  # afresh, since a daemon outlives a rotation
         except AwsError:
             return False
+        for value in values:
+            self._remember(value)
         return True
-
-    def _learn_previous(self, reference: str) -> None:
-        """A step may have been sent before the last rotation. Raises if asking again could still give that value."""
-        try:
-            self.value(reference, "AWSPREVIOUS")
-        except Invalid as error:
-            if error.__cause__ and not isinstance(error.__cause__, Invalid | Denied):
-                raise
 
     def since(self, references: Iterable[str], start: float) -> dict[str, str]:
         """Every value that the references have had since `start`, each with its reference. Raises if one is missing."""
@@ -100,17 +93,22 @@ class Secrets:
 
     def _version(self, secret_id: str, by: str, which: str) -> Json:
         if (key := (secret_id, by, which)) not in self._versions:
-            with translated("secretsmanager:GetSecretValue"):
-                self._versions[key] = self._aws.secrets_manager.get_secret_value(SecretId=secret_id, **{by: which})
+            self._versions[key] = self._get(secret_id, by, which)
         return self._versions[key]
+
+    def _get(self, secret_id: str, by: str, which: str) -> Json:
+        aws, params = self._aws, {"SecretId": secret_id, by: which}
+        return dict(aws.call("secretsmanager:GetSecretValue", lambda: aws.secrets_manager.get_secret_value(**params)))
 
     def _listed(self, secret_id: str) -> list[Json]:
         """Newest first."""
         entries: list[Json] = []
         params = {"SecretId": secret_id, "IncludeDeprecated": True}
         while True:
-            with translated("secretsmanager:ListSecretVersionIds"):
-                reply = self._aws.secrets_manager.list_secret_version_ids(**params)
+            reply = self._aws.call(
+                "secretsmanager:ListSecretVersionIds",
+                lambda: self._aws.secrets_manager.list_secret_version_ids(**params),
+            )
             entries += reply.get("Versions", ())
             if not reply.get("NextToken"):
                 return sorted(entries, key=lambda entry: entry["CreatedDate"], reverse=True)

@@ -1,31 +1,59 @@
-"""Uploads job code from the source. The address holds the content's hash, so an object never changes."""
+"""Uploads job code from the source, beside the loop. The address holds the content's hash, so no object changes."""
 
-from collections.abc import Callable
+import tempfile
+from concurrent.futures import Future
+from typing import IO
 
 from emr_reconciler.aws.addresses import bucket_and_key
 from emr_reconciler.aws.errors import AwsError, Invalid
-from emr_reconciler.aws.session import Aws, translated
+from emr_reconciler.aws.session import CALL_SECONDS, Aws
+from emr_reconciler.deadlines import Abandoned, within
+from emr_reconciler.model.job_code import JobFile
+from emr_reconciler.workers import Lane, Workers
+
+COPY_SECONDS = 120
+SLOWEST_BYTES_PER_SECOND = 100_000  # an upload's deadline grows with its size
 
 
 class Staging:
-    def __init__(self, aws: Aws, url: str) -> None:
-        self._aws, self.url = aws, url.rstrip("/")
+    def __init__(self, aws: Aws, url: str, workers: Workers) -> None:
+        self._aws, self.url, self._workers = aws, url.rstrip("/"), workers
+        self._under_way: dict[str, Future[None]] = {}
 
-    def ensure(self, name: str, read: Callable[[], bytes]) -> None:
-        """Looked for every time, since a bucket's lifecycle rule may have expired it."""
+    def ensure(self, name: str, file: JobFile) -> Future[None]:
+        """Looked for every time, since a bucket's lifecycle rule may have expired it. Job flows share one upload."""
+        self._under_way = {each: upload for each, upload in self._under_way.items() if not upload.done()}
+        if name not in self._under_way:
+            self._under_way[name] = self._workers.submit(Lane.UPLOADS, lambda: self._ensure(name, file))
+        return self._under_way[name]
+
+    def _ensure(self, name: str, file: JobFile) -> None:
         bucket, key = bucket_and_key(f"{self.url}/{name}")
+        failure = f"cannot upload {name.partition('/')[2]} to {self.url}"
         try:
             if not self._exists(bucket, key):
-                with translated("s3:PutObject"):
-                    self._aws.s3.put_object(Bucket=bucket, Key=key, Body=read())
+                # From a copy, so that what is sent has this hash even if the file is edited meanwhile.
+                with tempfile.TemporaryFile() as copy:
+                    within(COPY_SECONDS, lambda: file.copy_to(copy))
+                    self._upload(bucket, key, copy)
         except AwsError as error:
             advice = "; create the bucket, or pass another --staging" if error.code == "NoSuchBucket" else ""
-            raise Invalid(f"cannot upload {name.partition('/')[2]} to {self.url}: {error}{advice}") from None
+            raise Invalid(f"{failure}: {error}{advice}") from None
+        except Abandoned:
+            raise Invalid(f"{failure}: it could not be read within {COPY_SECONDS} s") from None
+        except OSError as error:
+            raise Invalid(f"{failure}: no temporary copy can be made ({error.strerror}); check TMPDIR") from None
+
+    def _upload(self, bucket: str, key: str, content: IO[bytes]) -> None:
+        def put() -> None:
+            content.seek(0)
+            self._aws.s3.put_object(Bucket=bucket, Key=key, Body=content)
+
+        self._aws.call("s3:PutObject", put, CALL_SECONDS + content.tell() / SLOWEST_BYTES_PER_SECOND)
 
     def _exists(self, bucket: str, key: str) -> bool:
         try:
-            with translated("s3:GetObject"):
-                self._aws.s3.head_object(Bucket=bucket, Key=key)
+            self._aws.call("s3:GetObject", lambda: self._aws.s3.head_object(Bucket=bucket, Key=key))
         except AwsError as error:
             # Without s3:ListBucket, a missing object reads as forbidden. And the reply to a HEAD has no
             # body, so it takes the upload to learn the cause of a refusal.

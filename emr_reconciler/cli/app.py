@@ -44,7 +44,7 @@ for command, summary in (
     (describe.describe, "Print clusters as DescribeJobFlows did."),
     (importing.import_, "Write a manifest for a cluster, a request or an mrjob.conf."),
     (deciding.resolve, "Retry or skip work that failed or is held."),
-    (deciding.approve, "Allow a set of terminations that was blocked."),
+    (deciding.approve, "Allow blocked terminations, or a takeover from a lost ledger."),
     (run_local.run_local, "Run a streaming or mrjob step on local files."),
     (demo.demo, "Watch a cluster's life, with no AWS account."),
     (simulation.simulator, "Serve a simulated EMR to practise on."),

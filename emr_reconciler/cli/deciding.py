@@ -49,17 +49,33 @@ def approve(
     state: State = None,
     owner: Owner = "default",
 ) -> None:
-    """Allow one named set of terminations. Protection and running steps still count.
+    """Allow what a blocked finding describes: one set of terminations, or taking over from a ledger that is lost.
+
+    Protection and running steps still count.
 
     \b
     Example:
       emr-reconciler approve 3fa1c9d2
     """
     from emr_reconciler.cli.ledgers import existing_ledger
-    from emr_reconciler.planning import verdicts
+    from emr_reconciler.planning import claims, verdicts
 
     def change(ledger: "Ledger") -> None:
-        for before in [record for record in ledger.records.values() if record.status.approval == digest]:
+        head = ledger.head
+        assert head
+        waiting = {id: record for id, record in ledger.records.items() if record.status.approval == digest}
+        disputes = claims.disputes(head, ledger.records, waiting).values()
+        if dispute := next((each for each in disputes if each.approval == digest), None):
+            ledger.save_head(claims.approved(head, dispute, SystemClock().now()))
+            if any(claim.owner == head.owner for claim in dispute.claims):
+                print("the next pass takes over the other ledger's clusters, and holds work that left no trace in EMR")
+            else:
+                print(f"the next pass launches this ledger's own clusters, as owner {head.owner!r}")
+            return
+        ending = [record for record in waiting.values() if record.awaits_approval]
+        if not ending:
+            raise UserError(f"approval {digest} is given already, or out of date; the next pass shows what is left")
+        for before in ending:
             ledger.save(record := verdicts.approve(before, SystemClock().now()))
             print(f"{record.id}: the next pass may terminate {record.approved}")
 
@@ -71,15 +87,21 @@ def approve(
                 if waiting
                 else "run `reconcile --once` first, if only `plan` has seen it"
             )
-            raise UserError(f"no terminations wait for approval {digest}; {advice}")
+            raise UserError(f"nothing waits for approval {digest}; {advice}")
         _despite_conflicts(ledger, change)
 
 
 def _despite_conflicts(ledger: "Ledger", change: Callable[["Ledger"], None]) -> None:
-    from emr_reconciler.ledger.store import Conflict
+    from emr_reconciler.ledger.store import Conflict, LockTaken
     from emr_reconciler.planning.verdicts import Busy
 
-    for _ in range(120):
+    if ledger.needs_migration:  # our write would stop a controller of the earlier release in mid-pass
+        try:
+            ledger.store.acquire("a command that is upgrading the ledger")
+        except LockTaken as taken:
+            raise UserError(f"the ledger is in use by an earlier release: {taken}; upgrade that one first") from None
+        ledger.refresh()
+    for _ in range(150):
         try:
             return change(ledger)
         except (Conflict, Busy):

@@ -5,7 +5,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from emr_reconciler.clock import SystemClock
 from emr_reconciler.ledger.book import Ledger
 from emr_reconciler.ledger.sqlite import SqliteStore
 from emr_reconciler.ledger.store import Store
@@ -26,7 +25,7 @@ def open_store(state: str | None, owner: str, aws: "Aws | None" = None) -> Store
 
     aws = aws or Aws()
     if state:
-        return S3Store(aws.s3, state, SystemClock())
+        return S3Store(aws, state, aws.clock)
     return SqliteStore(platformdirs.user_state_path("emr-reconciler") / f"{aws.account}-{aws.region}-{owner}.db")
 
 

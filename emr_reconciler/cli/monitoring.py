@@ -85,21 +85,21 @@ class Monitor:
     @contextmanager
     def watching_pass(self) -> Iterator[None]:
         """For a pass outside a daemon. One that gives way to another controller does not count."""
-        clock, writes = self._reconciler.clock, self._reconciler.sender.writes
-        began, written = clock.now(), len(writes)
+        clock, emr = self._reconciler.clock, self._reconciler.emr
+        began, written, answers = clock.monotonic(), len(self._reconciler.sender.writes), emr.answers
         try:
             yield
         except (LockTaken, Conflict):
             raise
         except Exception as error:
-            self._after_pass(clock.now() - began, error, written)
+            self._after_pass(clock.monotonic() - began, error, written)
             raise
-        self._after_pass(clock.now() - began, None, written)
+        self._after_pass(clock.monotonic() - began if emr.answers > answers else None, None, written)
 
     @contextmanager
     def following(self, daemon: Daemon) -> Iterator[None]:
         def after_pass() -> None:
-            self._after_pass(None if daemon.standby and not daemon.failure else daemon.pass_seconds, daemon.failure)
+            self._after_pass(daemon.pass_seconds if daemon.outcome else None, daemon.failure)
             self._write_metrics()
 
         daemon.after_pass.append(after_pass)
@@ -120,15 +120,15 @@ class Monitor:
             self._write_metrics()
 
     def _after_pass(self, seconds: float | None, failure: Exception | None, writes_before: int = 0) -> None:
-        """No `seconds`: it only stood by."""
+        """No `seconds`: it neither failed nor looked at EMR, and so does not count."""
         self._passed = True
         if self._alerts:
             self._alerts.after_pass(failure)
         if self._metrics:
             self._metrics.leading = self._reconciler.ledger.store.holds_lock()
+            self._metrics.count_actions(write.operation for write in self._reconciler.sender.writes[writes_before:])
             if seconds is not None:
-                writes = self._reconciler.sender.writes[writes_before:]
-                self._metrics.count_pass(seconds, bool(failure), (write.operation for write in writes))
+                self._metrics.count_pass(seconds, bool(failure))
 
     def _write_metrics(self) -> None:
         """A file that cannot be written is said once, and stops nothing."""
@@ -153,7 +153,7 @@ class Monitor:
         return View(
             reconciler.ledger,
             reconciler.clock,
-            lambda: Vitals(daemon.ready, daemon.stuck_for, daemon.standby, daemon.error),
+            lambda: Vitals(daemon.ready, reconciler.progress.stalled_for, daemon.standby, daemon.error),
             self._metrics.text if self._metrics else None,
             Webhook(secret, daemon.wake) if secret else None,
             explanations(reconciler, functools.cache(Aws)),

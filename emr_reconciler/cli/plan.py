@@ -81,7 +81,7 @@ def _against_emr(source: "Source", settings: Settings, state: str | None) -> "Pr
     configure_logs()
     aws = Aws()
     with closing(open_store(state, settings.owner, aws)) as store:
-        reconciler = Reconciler(source, Ledger(store, dry=True), aws, settings, SystemClock())
+        reconciler = Reconciler(source, Ledger(store, dry=True), aws, settings, aws.clock)
         try:
             with showing_progress(reconciler):
                 reconciler.ledger.refresh()
@@ -97,24 +97,24 @@ def _against_emr(source: "Source", settings: Settings, state: str | None) -> "Pr
 def _against_file(source: "Source", settings: Settings, state: str | None, file: Path) -> "Preview":
     from emr_reconciler.cli.preview import Preview
     from emr_reconciler.cli.progress import spinner
-    from emr_reconciler.controller.desired import Desired
     from emr_reconciler.controller.saved_plan import SavedPlan
+    from emr_reconciler.sources.loading import Loader
     from emr_reconciler.sources.saved_job_flows import read_job_flows
     from emr_reconciler.sources.tree import SourceError
 
-    desired, now = Desired(source, settings), SystemClock().now()
+    loader = Loader(settings.max_instances, can_stage=bool(settings.staging))
     with spinner(lambda: f"Comparing with {file}"):
-        flows, snapshot = read_job_flows(file), desired.refresh(None, now)
+        flows, snapshot = read_job_flows(file), loader.load(source.fetch())
         records, notes = _saved_records(state, settings.owner)
-        if not (snapshot.manifests or records or desired.problems):
+        if not (snapshot.manifests or records or snapshot.problems):
             raise SourceError(f"{source.label} holds no JobFlow manifests; check the path")
-        saved = SavedPlan(desired, flows, records, now)
+        saved = SavedPlan(source, snapshot, settings, flows, records, SystemClock().now())
         plans = saved.plans()
     if not state and any(action.verb == "submit" for plan in plans.values() for action in plan.actions[:1]):
         notes.append("no ledger was read, so steps that ran on an earlier cluster show as due; pass --state FILE")
     if saved.not_compared:
         notes.append(f"not compared, since the file cannot show them: {', '.join(sorted(saved.not_compared))}")
-    return Preview.of_plans(desired, plans, [plan.record for plan in plans.values()], notes)
+    return Preview.of_plans(snapshot, plans, [plan.record for plan in plans.values()], notes)
 
 
 def _saved_records(state: str | None, owner: str) -> "tuple[dict[str, Record] | None, list[str]]":

@@ -12,8 +12,8 @@ from emr_reconciler.model.report import Report, reports
 from emr_reconciler.model.wording import plural
 
 if TYPE_CHECKING:
-    from emr_reconciler.controller.desired import Desired
     from emr_reconciler.controller.reconciler import Reconciler
+    from emr_reconciler.sources.loading import Snapshot
 
 # Each verb's sign, and how the summary counts the job flows that have it.
 VERBS: dict[Verb, tuple[str, str]] = {
@@ -80,7 +80,7 @@ class Preview:
     @classmethod
     def of(cls, reconciler: "Reconciler", before: Schedules | None = None) -> "Preview":
         records = reconciler.ledger.records.values()
-        preview = cls.of_plans(reconciler.desired, reconciler.plans, records)
+        preview = cls.of_plans(reconciler.snapshot, reconciler.plans, records)
         return preview if before is None else preview._with_new_schedules(before, schedules(records))
 
     def _with_new_schedules(self, before: Schedules, after: Schedules) -> "Preview":
@@ -92,12 +92,11 @@ class Preview:
 
     @classmethod
     def of_plans(
-        cls, desired: "Desired", plans: Mapping[str, Plan], records: Iterable[Record], notes: Sequence[str] = ()
+        cls, snapshot: "Snapshot", plans: Mapping[str, Plan], records: Iterable[Record], notes: Sequence[str] = ()
     ) -> "Preview":
-        assert desired.snapshot
         entries = [Entry(flow, plans[flow.id].actions if flow.id in plans else ()) for flow in reports(records)]
         entries.sort(key=lambda entry: not entry.ends_cluster)
-        return cls(desired.snapshot.revision, entries, desired.problems, notes)
+        return cls(snapshot.revision, entries, list(map(str, snapshot.problems)), notes)
 
     def exit_code(self, on_changes: bool) -> Exit:
         error = bool(self.problems) or any(entry.flow.has_error for entry in self.entries)

@@ -1,13 +1,19 @@
 """`reconcile`: the daemon, or one pass."""
 
 import re
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from emr_reconciler.cli import options
 from emr_reconciler.cli.options import duration, option
+from emr_reconciler.model.problems import UserError
+
+if TYPE_CHECKING:
+    from emr_reconciler.sources.tree import Source
 
 
 def reconcile(
@@ -73,19 +79,15 @@ def reconcile(
       emr-reconciler reconcile manifests/ --wait
       emr-reconciler reconcile git@example.com:data/emr.git --path prod --prune --listen 8080
     """
-    from contextlib import closing
-
     from emr_reconciler.aws.session import Aws
     from emr_reconciler.cli import running
     from emr_reconciler.cli.hints import ledger_flags
     from emr_reconciler.cli.ledgers import open_store
     from emr_reconciler.cli.logging_setup import configure_logs
     from emr_reconciler.cli.monitoring import Monitoring, read_secret
-    from emr_reconciler.clock import SystemClock
     from emr_reconciler.controller.reconciler import Reconciler
     from emr_reconciler.controller.settings import Settings
     from emr_reconciler.ledger.book import Ledger
-    from emr_reconciler.sources.opening import open_source
 
     configure_logs()
     if listen and (once or wait):
@@ -110,15 +112,35 @@ def reconcile(
         interval=interval or (5 if wait else Settings.interval),
         narrate=not (once or wait),
     )
-    opened, aws = open_source(source, ref=ref, path=path, allowed_signers=verify_signatures), Aws()
+    opened, aws = _open(source, ref, path, verify_signatures, state, owner), Aws()
     with running.stop_signal() as stop:
         if not (once or wait or running.await_aws(aws, stop)):
             return
         with closing(open_store(state, owner, aws)) as store:
-            reconciler = Reconciler(opened, Ledger(store), aws, settings, SystemClock())
+            reconciler = Reconciler(opened, Ledger(store), aws, settings, aws.clock)
+            stop.before_forced_exit = reconciler.scheduler.workers.abandon  # or git would outlive us
             if once or wait:
                 raise typer.Exit(running.run_once(reconciler, wait, stop, monitoring, ledger_flags(state, owner)))
             running.run_daemon(reconciler, stop, monitoring)
+
+
+def _open(
+    source: str, ref: str | None, path: str | None, signers: Path | None, state: str | None, owner: str
+) -> "Source":
+    """A missing path is taken for a typo, unless the ledger serves it. Then a disk may be unmounted."""
+    from emr_reconciler.cli.ledgers import existing_ledger
+    from emr_reconciler.sources.opening import open_source
+    from emr_reconciler.sources.tree import NoSuchPath
+
+    opening = partial(open_source, source, ref=ref, path=path, allowed_signers=signers)
+    try:
+        return opening()
+    except NoSuchPath as missing:
+        with suppress(UserError), existing_ledger(state, owner) as ledger:
+            assert ledger.head
+            if (opened := opening(known_as=ledger.head.source)).may_be(ledger.head.source):
+                return opened
+        raise missing from None
 
 
 def _address(listen: str) -> tuple[str, int]:

@@ -1,10 +1,11 @@
 """Runs the reconciler in this process: signals, the lock, and what is printed at the end."""
 
+import os
 import signal
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import structlog
@@ -16,32 +17,47 @@ from emr_reconciler.cli.hints import print_hints
 from emr_reconciler.cli.monitoring import Monitor, Monitoring
 from emr_reconciler.controller.daemon import LONGEST_BACKOFF, Daemon, holder
 from emr_reconciler.controller.reconciler import Reconciler
+from emr_reconciler.ledger.sqlite import SqliteStore
 from emr_reconciler.ledger.store import Conflict, LockTaken
-from emr_reconciler.model.record import NEEDS_A_PERSON
+from emr_reconciler.model.problems import UserError
+from emr_reconciler.model.record import NEEDS_A_PERSON, STALLED_AFTER
 from emr_reconciler.model.report import Report, reports
+from emr_reconciler.model.times import span
 from emr_reconciler.model.wording import first_few
 
 log = structlog.get_logger()
 
+STOP_SECONDS = 25  # a write's deadline and a little more, within the 30 s that Kubernetes allows by default
+
 
 class Stop(threading.Event):
     by_ctrl_c = False
+    before_forced_exit: Callable[[], None] | None = None
 
 
 @contextmanager
 def stop_signal() -> Iterator[Stop]:
-    """Set by SIGTERM or Ctrl-C. A second signal ends the process at once, which the ledger survives."""
-    stop = Stop()
+    """Set by SIGTERM or Ctrl-C. A second signal, or STOP_SECONDS, ends the process as a crash would: that is safe."""
+    stop, ended = Stop(), threading.Event()
+
+    def stop_in_time() -> None:
+        stop.set()
+        if not ended.wait(STOP_SECONDS):
+            log.warning("stopped without waiting any longer for AWS; the next run finds what was sent")
+            if stop.before_forced_exit:
+                stop.before_forced_exit()
+            os._exit(Exit.INTERRUPTED if stop.by_ctrl_c else Exit.FINE)
 
     def on_signal(number: int, _: object) -> None:
         signal.signal(number, signal.SIG_DFL)
         stop.by_ctrl_c = number == signal.SIGINT
-        threading.Thread(target=stop.set).start()  # this thread may be holding the event's own lock
+        threading.Thread(target=stop_in_time, daemon=True).start()  # this thread may be holding the event's own lock
 
     before = {number: signal.signal(number, on_signal) for number in (signal.SIGTERM, signal.SIGINT)}
     try:
         yield stop
     finally:
+        ended.set()
         for number, handler in before.items():
             signal.signal(number, handler)
 
@@ -91,12 +107,15 @@ def _run_passes(reconciler: Reconciler, wait: bool, stop: Stop, monitor: Monitor
     try:
         with showing_progress(reconciler, table=wait):
             with monitor.watching_pass():
-                reconciler.ledger.store.acquire(holder("reconcile --wait" if wait else "reconcile --once"))
+                role = holder("reconcile --wait" if wait else "reconcile --once")
+                reconciler.ledger.store.acquire(role, reconciler.progress.is_working)
                 reconciler.once(stop)
             while wait and _unsettled(reconciler) and not stop.wait(reconciler.settings.interval):
                 with monitor.watching_pass():
                     reconciler.once(stop, courtesy=False)
     except (LockTaken, Conflict) as taken:
+        if isinstance(taken, LockTaken):
+            _raise_if_the_holder_is_stalled(reconciler, taken)
         who = f"the lock is held by {taken}" if isinstance(taken, LockTaken) else "another controller is at work"
         status = f"emr-reconciler status {ledger_flags}".rstrip()
         print(f"Nothing more done{', nor waited for' * wait}: {who}. `{status}` shows how it is going.")
@@ -107,12 +126,37 @@ def _run_passes(reconciler: Reconciler, wait: bool, stop: Stop, monitor: Monitor
     flows = reports(reconciler.ledger.records.values())
     code = _print_result(reconciler, flows)
     print_hints(flows, ledger_flags)
+    if _began_schedules_in_a_new_file(reconciler):
+        print(
+            f"warning: the ledger {reconciler.ledger.store.location} is new, so schedules start from now. Keep it "
+            "between runs, or no slot will ever run. Where the disk does not last, as in CI, pass --state s3://...",
+            file=sys.stderr,
+        )
+        if code is Exit.FINE and not sys.stdout.isatty():  # so that a throwaway ledger is red on every run
+            code = Exit.NEEDS_A_PERSON
     if stop.is_set():
         print("Stopped early. What was sent goes on in EMR; run this again to carry on.", file=sys.stderr)
         return Exit.INTERRUPTED if stop.by_ctrl_c else Exit.FINE
     if sys.stdout.isatty() and _unsettled(reconciler):
         print("hint: `status` will show this until the next run; --wait follows it to the end", file=sys.stderr)
     return code
+
+
+def _raise_if_the_holder_is_stalled(reconciler: Reconciler, taken: LockTaken) -> None:
+    reconciler.ledger.refresh()
+    head, now = reconciler.ledger.head, reconciler.clock.now()
+    if head.stalled_for(now, taken.since) if head else 0 < taken.since < now - STALLED_AFTER:
+        cause = f" ({head.failure})" if head and head.failure else ""
+        raise UserError(
+            f"the lock is held by {taken}, which has made no progress for over {span(STALLED_AFTER)}{cause}; "
+            "nothing runs until it is mended or stopped"
+        )
+
+
+def _began_schedules_in_a_new_file(reconciler: Reconciler) -> bool:
+    ledger = reconciler.ledger
+    scheduled = any(trigger.cron for record in ledger.records.values() for trigger in record.triggers.values())
+    return reconciler.head_keeper.created and scheduled and isinstance(ledger.store, SqliteStore)
 
 
 def _unsettled(reconciler: Reconciler) -> bool:

@@ -15,6 +15,9 @@ def simulator(
         float, typer.Option(metavar="X", min=0.01, help="How many times faster than EMR clusters start and steps run.")
     ] = 30,
     quotas: Annotated[bool, typer.Option(help="Throttle as EMR does.")] = True,
+    latency: Annotated[
+        float, typer.Option(metavar="MS", min=0, max=60_000, help="Milliseconds to add to every reply.")
+    ] = 0,
 ) -> None:
     """Serve a simulated EMR for boto3, the AWS CLI and this program. It forgets everything when it stops.
 
@@ -31,6 +34,7 @@ def simulator(
     from emr_reconciler.simulator import Simulator, Timings
 
     service = Simulator(timings=Timings().scaled(1 / speed), quotas=quotas)
+    service.latency = latency / 1000
     with ExitStack() as stack:
         stop = stack.enter_context(stop_signal())
         try:

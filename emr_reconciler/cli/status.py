@@ -24,25 +24,26 @@ def status(
       emr-reconciler status --output json
     """
     from emr_reconciler.cli.ledgers import existing_ledger
-    from emr_reconciler.model.report import audit_warning, report, reports
+    from emr_reconciler.model.report import errors, report, reports, warnings
 
     with existing_ledger(state, owner) as ledger:
         assert ledger.head
         head, now = ledger.head, SystemClock().now()
         flows = [report(ledger.named(name))] if name else reports(ledger.records.values())
-        warning = audit_warning(ledger.records.values(), head.audit_interval, now)
+        problems, cautions = errors(head), warnings(head, ledger.records.values(), now)
     if output is Format.JSON:
-        document = {"source": head.source, "revision": head.revision, "problems": head.problems, "warning": warning}
+        warning = "; ".join(cautions) or None
+        document = {"source": head.source, "revision": head.revision, "problems": problems, "warning": warning}
         print(json.dumps(document | {"jobFlows": [flow.to_json() for flow in flows]}, indent=2))
     else:
         from emr_reconciler.cli.hints import ledger_flags, print_hints
         from emr_reconciler.cli.tables import print_status
 
         print_status(flows, now)
-        for problem in head.problems:
+        for problem in problems:
             print(f"error: {problem}", file=sys.stderr)
-        if warning:
+        for warning in cautions:
             print(f"warning: {warning}", file=sys.stderr)
         print_hints(flows, ledger_flags(state, owner))
-    error = bool(head.problems) or any(flow.has_error for flow in flows)
+    error = bool(problems) or any(flow.has_error for flow in flows)
     raise typer.Exit(Exit.of(error, any(flow.needs_a_person for flow in flows)))

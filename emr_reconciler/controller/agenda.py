@@ -25,7 +25,7 @@ class _Visit:
     job: Job
     inputs: str
     errors: int = 0  # in a row, with these inputs
-    not_before: float = 0
+    not_before: float = 0  # monotonic
 
 
 class Agenda:
@@ -73,16 +73,16 @@ class Agenda:
         listed: dict[str, str] | None,
         surveyed: Callable[[str], bool],
     ) -> None:
-        now = self._clock.now()
+        now = self._clock.monotonic()
         for id, inputs, priority in self._wanted(snapshot, guard, listed, surveyed):
             last = self._visits.get(id)
             same = last if last and last.inputs == inputs else None
             if same and same.not_before > now and self._background:
                 continue
             if last and not last.job.done:
-                if same and not (last.job.background and priority < last.job.priority):
-                    continue
-                last.job.cancel()  # between two calls, where all that it did is in the ledger
+                if last.job.writing or (same and not (last.job.background and priority < last.job.priority)):
+                    continue  # after a write it plans again, from what is new by then
+                self._emr.scheduler.cancel(last.job)  # between two writes, where all that it did is in the ledger
             else:
                 self.started += 1
             background = self._background and priority > Priority.LAUNCH
@@ -94,15 +94,15 @@ class Agenda:
         visit.errors = visit.errors + 1 if failed else 0
         if failed:
             pause = self._settings.interval * 2 ** min(visit.errors - 1, 16)
-            visit.not_before = self._clock.now() + min(pause, LONGEST_BACKOFF)
+            visit.not_before = self._clock.monotonic() + min(pause, LONGEST_BACKOFF)
         self._seen_this_round[id] = self._ledger.records.get(id)
         self.audits.discard(id)
         self.finished += 1
 
     def survey_done(self) -> None:
-        """Job flows whose cluster turned out to have ended may now launch."""
+        """Job flows whose cluster turned out to have ended, or never to have begun, may now launch."""
         seen = self._seen_this_round.items()
-        self._seen_this_round = {id: record for id, record in seen if record and record.open_cluster}
+        self._seen_this_round = {id: each for id, each in seen if each and each.open_cluster and each.open_cluster.id}
 
     def next_wake(self, after: float) -> float:
         wakes = (record.status.wake_at for record in self._ledger.records.values())
@@ -118,7 +118,8 @@ class Agenda:
         now, records = self._clock.now(), self._ledger.records
         due = []
         for id in {**snapshot.manifests, **records}:
-            record, inputs = records.get(id), inputs_digest(snapshot.manifests.get(id), guard(id))
+            record = records.get(id)
+            inputs = inputs_digest(snapshot.manifests.get(id), record, guard(id))
             # With no cluster on record, only the survey can tell that there is none.
             if not ((record and record.open_cluster) or surveyed(id)):
                 continue

@@ -12,19 +12,17 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 
 from emr_reconciler.controller.couriers import Courier, Notice
-from emr_reconciler.controller.daemon import describe_failure
-from emr_reconciler.controller.desired import OtherSource
+from emr_reconciler.controller.head_keeper import LEDGER_UNUSABLE, describe_failure
 from emr_reconciler.controller.reconciler import Reconciler
-from emr_reconciler.ledger.book import ForeignLedger
 from emr_reconciler.ledger.store import Conflict, StoreError
 from emr_reconciler.model.base import digest
 from emr_reconciler.model.causes import explain
 from emr_reconciler.model.record import TROUBLE, Finding, Record
 from emr_reconciler.model.report import report
+from emr_reconciler.sources.tree import SourceError
 
 PATIENCE = 120  # how long an error from AWS must last, since most pass by themselves
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}Z")
-_LEDGER_UNUSABLE = (StoreError, Conflict, ForeignLedger, OtherSource)
 
 
 @dataclass(frozen=True)
@@ -84,9 +82,9 @@ class Alerts:
 
     def after_pass(self, failure: Exception | None) -> None:
         reconciler, now = self._reconciler, self._reconciler.clock.now()
-        self._ledger_usable = not isinstance(failure, _LEDGER_UNUSABLE)
+        self._ledger_usable = not isinstance(failure, LEDGER_UNUSABLE)
         failing = []
-        if failure and str(failure) != reconciler.desired.error:
+        if failure and not (isinstance(failure, SourceError) and reconciler.desired.error):
             failing = [Trouble("failing", f"keeps failing: {describe_failure(failure)}", PATIENCE)]
         own_verdict = ("pass", "the controller", failing, None if failure else "works again", now)
         if self._lasting:
@@ -115,7 +113,7 @@ class Alerts:
         desired = self._reconciler.desired
         # Git's messages quote how long a connection was tried for, and an edit elsewhere moves a line's number.
         troubles = [Trouble(digest(re.sub(r"\b\d+\b", "", text)), text) for text in desired.problems]
-        read = desired.snapshot and not desired.error
+        read = desired.in_force and desired.in_force.fetched and not desired.error
         memory.observe("source", "the source", troubles, "has no errors any more" if read else None, now)
 
     def _settle(self, shared: Memory | None) -> list[Notice]:

@@ -5,11 +5,13 @@ import socket
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
 import structlog
 
-from emr_reconciler.controller.desired import OtherSource
-from emr_reconciler.controller.reconciler import Reconciler
+from emr_reconciler.controller.fetcher import OtherSource
+from emr_reconciler.controller.head_keeper import describe_failure
+from emr_reconciler.controller.reconciler import LONGEST_PASS, Reconciler
 from emr_reconciler.ledger.book import ForeignLedger
 from emr_reconciler.ledger.store import Conflict, LockTaken
 from emr_reconciler.model.problems import UserError
@@ -17,20 +19,10 @@ from emr_reconciler.model.problems import UserError
 log = structlog.get_logger()
 
 LONGEST_BACKOFF = 300
-STUCK_AFTER = 900  # Git alone may take ten minutes over a transfer
 
 
 def holder(role: str) -> str:
     return f"{role} (pid {os.getpid()} on {socket.gethostname()})"
-
-
-def describe_failure(error: Exception) -> str:
-    """The text of an unforeseen error could hold anything, so only its type is shown."""
-    if isinstance(error, UserError):
-        return str(error)
-    if isinstance(error, Conflict):
-        return "another controller wrote to the ledger"
-    return f"internal error ({type(error).__name__})"
 
 
 @dataclass
@@ -40,14 +32,14 @@ class Daemon:
     before_release: list[Callable[[], None]] = field(default_factory=list)  # of the lock, on the way out
     standby: str | None = None  # who holds the lock instead of us
     failure: Exception | None = None  # why the last pass failed
-    ready: bool = False  # it has once read the ledger and led or stood by
+    ready: bool = False  # it has once looked at EMR, or stood by
     passes: int = 0
-    pass_seconds: float = 0  # of the last
+    outcome: Literal["succeeded", "failed"] | None = None  # of the last pass; None if it had no word from EMR
+    pass_seconds: float = 0
     _wake: threading.Event = field(default_factory=threading.Event)
     _stopping: bool = False
     _failures: int = 0
     _next_poll: float = 0
-    _resume_at: float = 0
     _problems: list[str] = field(default_factory=list)
 
     @property
@@ -55,17 +47,11 @@ class Daemon:
         failure = self.failure  # read once: other threads ask too
         return describe_failure(failure) if failure else None
 
-    @property
-    def stuck_for(self) -> float | None:
-        """An outage is not being stuck: the loop goes round, and a restart would mend nothing."""
-        still = self.reconciler.clock.now() - max(self.reconciler.emr.scheduler.heartbeat, self._resume_at)
-        return still if still > STUCK_AFTER else None
-
     def wake(self) -> None:
         self._wake.set()
 
     def stop(self) -> None:
-        """The call in flight is finished and recorded first."""
+        """Writes that are on the wire are finished and recorded first."""
         self._stopping = True
         self._wake.set()
 
@@ -73,20 +59,21 @@ class Daemon:
         try:
             while not self._stopping:
                 self.tick()
+            self.reconciler.close()
             for listener in self.before_release:
                 listener()
         finally:
-            self.reconciler.reset()
+            self.reconciler.close()
             self.reconciler.ledger.store.close()
 
     def tick(self) -> None:
-        """One pass, and the sleep after it."""
+        """One pass, and the sleep after it. All times here are monotonic."""
         reconciler, clock = self.reconciler, self.reconciler.clock
-        began, woken = clock.now(), self._wake.is_set()
+        began, woken = clock.monotonic(), self._wake.is_set()
         self._wake.clear()
         if self._stopping:
             return
-        reconciler.emr.scheduler.heartbeat = self._resume_at = began
+        self.outcome = None
         try:
             resume_at = self._lead_or_stand_by(woken)
         except (OtherSource, ForeignLedger) as error:
@@ -95,14 +82,20 @@ class Daemon:
             resume_at = self._back_off(error)
         except Exception as error:
             resume_at = self._back_off(error)
-        self.pass_seconds, self.ready = clock.now() - began, self.ready or not self.failure
+        self.pass_seconds = clock.monotonic() - began
+        self.ready |= self.outcome == "succeeded" or bool(self.standby and not self.failure)
         for listener in self.after_pass:
             listener()
-        if self.failure and reconciler.desired.snapshot is None:  # another replica may be able to work
+        if self._another_may_do_better():
             reconciler.ledger.store.close()
         reconciler.sender.writes.clear()
-        self._resume_at = resume_at
-        clock.sleep(max(0, resume_at - clock.now()), self._wake)
+        clock.sleep(max(0, resume_at - clock.monotonic()), self._wake)
+
+    def _another_may_do_better(self) -> bool:
+        """If so, the lock is free while this replica sleeps. It goes on if no other takes it."""
+        desired = self.reconciler.desired
+        never_fetched = desired.fetched_at is None and (self.failure or desired.error)
+        return bool(never_fetched or (self.failure and self.reconciler.progress.stalled_for))
 
     def _lead_or_stand_by(self, woken: bool) -> float:
         reconciler = self.reconciler
@@ -116,37 +109,46 @@ class Daemon:
         reconciler.reset()
         reconciler.ledger.refresh()  # for this replica's page and metrics
         reconciler.ledger.check_scope(reconciler.aws.account, reconciler.aws.region, reconciler.settings.owner)
-        self._recover()
-        return reconciler.clock.now() + min(reconciler.settings.interval, 15)
+        pause = min(reconciler.settings.interval, 15)
+        reconciler.progress.expect_in(pause)
+        if not (reconciler.ledger.head and reconciler.ledger.head.failure):  # or else the leader fares no better
+            self._recover()
+        return reconciler.clock.monotonic() + pause
 
     def _lead(self) -> None:
         store = self.reconciler.ledger.store
         if not store.holds_lock():
             self.reconciler.reset()
             store.close()
-            store.acquire(holder("a daemon"))
+            store.acquire(holder("a daemon"), self.reconciler.progress.is_working)
             self._next_poll = 0
         self.standby = None
 
     def _pass(self, woken: bool) -> float:
-        """Returns when the next one is due. Tasks that are still waiting for quota carry over into it."""
-        reconciler, agenda = self.reconciler, self.reconciler.agenda
-        now = reconciler.clock.now()
-        polling = now >= self._next_poll
-        reconciler.begin(fetch=woken or polling)
-        self._log_problems(reconciler.desired.problems)
+        """Returns when the next one is due. Tasks that are still waiting, for quota or a reply, carry over into it."""
+        reconciler, agenda, clock = self.reconciler, self.reconciler.agenda, self.reconciler.clock
+        polling = clock.monotonic() >= self._next_poll
+        if not reconciler.begin(fetch=woken or polling, interrupt=self._wake):
+            return clock.monotonic()
+        began, began_at = clock.monotonic(), clock.now()  # only now, since reading the ledger may have taken long
+
+        def next_pass() -> float:
+            return min(self._next_poll, began + agenda.next_wake(began_at) - began_at)
+
         if polling or reconciler.surveyed_at is None:
-            self._next_poll = now + reconciler.settings.interval
+            self._next_poll = began + reconciler.settings.interval
             whole = reconciler.settings.full and not self.passes
             choose = agenda.audits_for_one_run if whole else agenda.audits_for_a_daemon
             reconciler.poll(choose(reconciler.snapshot), background=True)
         else:
             reconciler.start_due()
-        finished = reconciler.emr.scheduler.run(min(self._next_poll, agenda.next_wake(now)), self._wake)
+        finished = reconciler.scheduler.run(min(next_pass(), began + LONGEST_PASS), self._wake)
+        self._log_problems(reconciler.desired.problems)
         self.passes += 1
-        if finished or reconciler.surveyed_at:
+        if reconciler.note_progress(finished, reconciler.settings.interval):
+            self.outcome = "succeeded"
             self._recover()
-        return min(self._next_poll, agenda.next_wake(now)) if finished else now
+        return next_pass() if finished else began
 
     def _recover(self) -> None:
         if self.failure:
@@ -154,13 +156,13 @@ class Daemon:
         self.failure, self._failures = None, 0
 
     def _back_off(self, error: Exception) -> float:
-        self.reconciler.reset()
-        self.failure, self._failures, self._next_poll = error, self._failures + 1, 0
+        self.reconciler.fail(error)
+        self.outcome, self.failure, self._failures, self._next_poll = "failed", error, self._failures + 1, 0
         pause = min(min(self.reconciler.settings.interval, 5) * 2 ** min(self._failures - 1, 16), LONGEST_BACKOFF)
         log.error(
             "the pass failed", error=self.error, retry_in=pause, exc_info=not isinstance(error, UserError | Conflict)
         )
-        return self.reconciler.clock.now() + pause
+        return self.reconciler.clock.monotonic() + pause
 
     def _log_problems(self, problems: list[str]) -> None:
         for problem in (problem for problem in problems if problem not in self._problems):

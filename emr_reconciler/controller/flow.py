@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from emr_reconciler.aws.emr import THROTTLED_ATTEMPTS
 from emr_reconciler.aws.errors import AwsError, Invalid, Throttled
@@ -22,6 +23,7 @@ STALE_SECONDS = 60
 class Flow:
     sender: Sender
     inputs: Callable[[], tuple[Manifest | None, Record, Situation]]  # as they are now: they change while we wait
+    is_after_an_edit: bool  # or after a visit that was left unfinished
     observed: dict[str, Observed] = field(default_factory=dict)
     sent: dict[str, AwsError | None] = field(default_factory=dict)  # no write is repeated within one visit
     throttles: int = 0
@@ -34,9 +36,9 @@ class Flow:
             action = None if dry else self._next_action(planned)
             if action and action.fingerprint == granted:
                 granted = None
-                self._send(planned.record, manifest, action, values, situation)
+                yield from self._send(planned.record, manifest, action, values, situation)
             elif action:
-                values = self.sender.prepare(manifest, action)
+                values = yield from self.sender.prepare(manifest, action)
                 yield action.operation
                 granted = action.fingerprint
                 self._forget_stale(action)
@@ -45,7 +47,14 @@ class Flow:
             else:
                 self.sender.ledger.save(planned.record)
                 self._raise_if_unanswered(planned)
+                if manifest and not dry:
+                    yield from self._stage_for_later_slots(manifest, planned.record)
                 return planned
+
+    def _stage_for_later_slots(self, manifest: Manifest, record: Record) -> Task[None]:
+        """By the next slot, the source may be unable to give this version's job code."""
+        if self.is_after_an_edit and any(trigger.next_slot for trigger in record.triggers.values()):
+            yield from self.sender.stage(manifest, manifest.job_files)
 
     def _next_action(self, planned: Plan) -> Action | None:
         for index, action in enumerate(planned.actions):
@@ -67,9 +76,9 @@ class Flow:
 
     def _send(
         self, record: Record, manifest: Manifest | None, action: Action, values: dict[str, str], at: Situation
-    ) -> None:
+    ) -> Task[None]:
         try:
-            error = self.sent[action.fingerprint] = self.sender.send(record, manifest, action, values, at)
+            error = self.sent[action.fingerprint] = yield from self.sender.send(record, manifest, action, values, at)
         except Throttled:
             self.throttles += 1
             if self.throttles == THROTTLED_ATTEMPTS:
@@ -86,7 +95,9 @@ class Flow:
         yield from self.sender.emr.observe(seen, part, record.baseline.settled_step if own else None)
         items = seen.steps if part is Part.STEPS else [seen.cluster] if part is Part.CLUSTER and seen.cluster else []
         failed = [item for item in items if item.state in ("FAILED", "TERMINATING", "TERMINATED_WITH_ERRORS")]
-        if failed and not self.sender.secrets.learn(record.secret_ids):
+        created_at = (seen.cluster and seen.cluster.time("Creation")) or 0
+        learn = partial(self.sender.secrets.learn, record.secret_ids, created_at)
+        if failed and record.secret_ids and not (yield from self.sender.ask_secrets(learn)):
             for item in failed:  # EMR's text can quote an argument, and we cannot tell which part is the secret
                 item.raw["Status"] = {key: item.status.get(key, {}) for key in ("State", "Timeline")}
 

@@ -31,16 +31,15 @@ class Metrics(Collector):
             f"{PREFIX}pass_duration_seconds", "Passes, waits for quota included.", buckets=PASS_BUCKETS, registry=None
         )
         self._passes, self._actions = Counter(succeeded=0, failed=0), Counter[str]()
-        self._succeeded_at = 0.0
         self._earlier: dict[str, Metric] = {}
         self.leading, self.undelivered_alerts = False, 0
 
-    def count_pass(self, seconds: float, failed: bool, operations: Iterable[str]) -> None:
+    def count_pass(self, seconds: float, failed: bool) -> None:
         self._durations.observe(seconds)
         self._passes["failed" if failed else "succeeded"] += 1
+
+    def count_actions(self, operations: Iterable[str]) -> None:
         self._actions.update(operations)
-        if not failed:
-            self._succeeded_at = self._reconciler.clock.now()
 
     def text(self) -> bytes:
         return generate_latest(self)
@@ -73,17 +72,25 @@ class Metrics(Collector):
             yield family
 
     def _of_the_process(self) -> Iterator[Metric]:
-        emr, fetched_at = self._reconciler.emr, self._reconciler.desired.fetched_at
+        reconciler = self._reconciler
+        emr, desired, clock = reconciler.emr, reconciler.desired, reconciler.clock
         yield _gauges("build_info", "The version that is running.", "version", {__version__: 1})
         yield _gauge("leader", "Whether this process held the lock in its last pass.", self.leading)
         yield from self._durations.collect()
         yield _counters("passes", "Passes, by how they ended.", "result", self._passes)
         yield _counters("actions", "Writes that reached EMR, or may have.", "operation", self._actions)
         yield _counters("emr_calls", "Requests sent to EMR.", "operation", emr.calls)
-        throttles = dict.fromkeys(dict(emr.calls), 0) | dict(emr.throttles)  # rate() misses a series' first value
-        yield _counters("emr_throttles", "Requests that EMR throttled.", "operation", throttles)
-        yield _gauge("last_good_pass_timestamp_seconds", "When a pass last succeeded, or 0.", self._succeeded_at)
-        yield _gauge("last_good_fetch_timestamp_seconds", "When the source was last read, or 0.", fetched_at or 0)
+        zeros = dict.fromkeys(dict(emr.calls), 0)  # rate() misses a series' first value
+        yield _counters("emr_throttles", "Requests that EMR throttled.", "operation", zeros | dict(emr.throttles))
+        unanswered = zeros | dict(emr.unanswered)
+        yield _counters("emr_unanswered", "Requests with a server error, or no reply in time.", "operation", unanswered)
+        looked_at, fetched_at = reconciler.progress.looked_at or 0, desired.fetched_at or 0
+        yield _gauge("last_good_pass_timestamp_seconds", "When a pass last looked at EMR, or 0.", looked_at)
+        yield _gauge("last_good_fetch_timestamp_seconds", "When the source was last read, or 0.", fetched_at)
+        yield _gauge("fetch_duration_seconds", "Of the last fetch, or of this one so far.", desired.fetcher.seconds)
+        yield _gauge(
+            "clock_error_seconds", "How far this machine's clock is ahead of AWS's.", clock.wall() - clock.now()
+        )
         yield _gauge("undelivered_alerts", "Notices that a --notify service has yet to take.", self.undelivered_alerts)
 
     def _of_the_ledger(self) -> Iterator[Metric]:

@@ -6,6 +6,7 @@ EMR    -> clusters --+
 """
 
 import threading
+from dataclasses import replace
 
 import structlog
 
@@ -17,123 +18,202 @@ from emr_reconciler.aws.session import Aws
 from emr_reconciler.aws.staging import Staging
 from emr_reconciler.clock import Clock
 from emr_reconciler.controller.agenda import Agenda
-from emr_reconciler.controller.desired import Desired
+from emr_reconciler.controller.desired import PATIENCE, Desired, InForce
 from emr_reconciler.controller.flow import Flow
+from emr_reconciler.controller.head_keeper import HeadKeeper
 from emr_reconciler.controller.narration import narrate
+from emr_reconciler.controller.progress import Progress
 from emr_reconciler.controller.sending import Sender
 from emr_reconciler.controller.settings import Settings
-from emr_reconciler.controller.survey import Survey, name_digest
+from emr_reconciler.controller.survey import Survey, awaits_search, name_digest
 from emr_reconciler.ledger.book import Ledger
 from emr_reconciler.ledger.store import Conflict, LockTaken, StoreError
 from emr_reconciler.model.actions import Plan
 from emr_reconciler.model.manifest import Manifest
 from emr_reconciler.model.problems import UserError
-from emr_reconciler.model.record import Finding, Head, Record
-from emr_reconciler.planning import guards
+from emr_reconciler.model.record import Finding, Record
+from emr_reconciler.planning import claims, guards
 from emr_reconciler.planning.attention import Priority
 from emr_reconciler.planning.draft import Guard, Situation
+from emr_reconciler.planning.planner import inputs_digest
 from emr_reconciler.sources.loading import Snapshot
-from emr_reconciler.sources.tree import Source, SourceError
+from emr_reconciler.sources.tree import Source
 
 log = structlog.get_logger()
 
 CONFLICT_ATTEMPTS = 3
+LONGEST_PASS = 30  # then progress is noted, and the tasks carry on
 
 
 class Reconciler:
     def __init__(self, source: Source, ledger: Ledger, aws: Aws, settings: Settings, clock: Clock) -> None:
         self.ledger, self.aws, self.settings, self.clock = ledger, aws, settings, clock
-        self.desired, self.emr = Desired(source, settings), Emr(aws, clock, settings.quota_scale)
-        staging = Staging(aws, settings.staging) if settings.staging else None
+        self.emr = Emr(aws, clock, settings.quota_scale)
+        self.scheduler, workers = self.emr.scheduler, self.emr.scheduler.workers
+        self.desired = Desired(source, settings, ledger, workers, clock)
+        self.head_keeper, self.progress = HeadKeeper(ledger, self.desired, aws, settings, clock), Progress(clock)
+        staging = Staging(aws, settings.staging, workers) if settings.staging else None
         self.sender = Sender(self.emr, ledger, Secrets(aws), staging, aws.region)
         self.agenda = Agenda(self.emr, ledger, settings, clock)
         self.survey: Survey | None = None
         self.plans: dict[str, Plan] = {}  # kept by a dry run only
         self.surveyed_at: float | None = None  # by this process, with the lock held ever since
         self._survey_job: Job | None = None
+        self._source_job: Job | None = None
+        self._has_revision = False  # likewise: what was in force before may be long out of date
         self._conflicted = self._rejudge = False
+        self._answers_counted = 0
         self._usual, self._guards = Guard(), dict[str, Guard]()
 
     def once(self, stop: threading.Event | None = None, courtesy: bool = True) -> None:
         """All that can be done now. `courtesy` also audits clusters that are not yet overdue."""
         try:
             for _ in range(CONFLICT_ATTEMPTS):
-                self.begin()
+                self._has_revision = False
+                if not self.begin(interrupt=stop):
+                    return
                 self.poll(self.agenda.audits_for_one_run(self.snapshot, courtesy))
-                self.emr.scheduler.run(interrupt=stop)
+                self._run_to_the_end(stop)
                 if self._awaits_own_launch() or self._rejudge:
                     self._judge()
                     self.poll(set())
-                    self.emr.scheduler.run(interrupt=stop)
+                    self._run_to_the_end(stop)
                 if not self._conflicted:
-                    return
+                    break
+            self.note_progress(finished=True)
+        except Exception as error:
+            self.fail(error)
+            raise
         finally:
-            self.emr.scheduler.cancel_all()
+            self.close()
 
-    def begin(self, fetch: bool = True) -> None:
-        """Take in the ledger and the source. Tasks from the last pass carry on, with what is new."""
-        self._conflicted, now = False, self.clock.now()
+    def begin(self, fetch: bool = True, interrupt: threading.Event | None = None) -> bool:
+        """Take in the ledger, and start a fetch. Tasks from the last pass carry on, with what is new.
+
+        Returns False if it was interrupted before there was any revision to apply.
+        """
+        self._conflicted = False
         if self.ledger.refresh():
             self.reset()
-        self.ledger.check_scope(self.aws.account, self.aws.region, self.settings.owner)
-        if fetch or self.desired.snapshot is None:
-            self.desired.refresh(None if self.ledger.dry else self.ledger.head, now)
-        self._bind(self.snapshot)
-        self._usual = self.desired.guard
-        self._judge()
+        self.head_keeper.check_scope()
+        for id in sorted(self.ledger.lost):
+            log.warning("the record is missing, damaged or out of date; rebuilding it from EMR", job_flow=id)
+            self.ledger.save(self.ledger.records[id])
+        if self._source_job is None or self._source_job.done:
+            self.desired.fetcher.forget_if_ended()  # while nobody was following it, so it may be long out of date
+            self._source_job = self.scheduler.spawn(self.desired.follow(self._on_revision), Priority.INTENT)
+        if fetch or not self._has_revision:
+            self.desired.request_fetch()
+        if not self._has_revision:
+            self._await_revision(interrupt)
+        if self._has_revision:
+            self.desired.notice_an_overdue_fetch()
+            self.head_keeper.bind()
+            self._judge()
+        return self._has_revision
 
     def poll(self, audits: set[str], background: bool = False) -> None:
         """Start on all that is due, and list the clusters to find out what else is."""
         self.agenda.open_round(audits, background)
         if self._survey_job is None or self._survey_job.done:
             in_background = background and self.surveyed_at is not None
-            self._survey_job = self.emr.scheduler.spawn(self._run_survey(), Priority.INTENT, in_background)
+            self._survey_job = self.scheduler.spawn(self._run_survey(), Priority.INTENT, in_background)
         self.start_due()
 
     def start_due(self, listed: dict[str, str] | None = None) -> None:
         self.agenda.start_due(self.snapshot, self.guard, self._converge, listed, self._is_surveyed)
 
+    def note_progress(self, finished: bool, interval: float = 0) -> bool:
+        """Whether EMR has answered since this was last asked. After a failure, that takes a whole survey."""
+        answered, self._answers_counted = self.emr.answers > self._answers_counted, self.emr.answers
+        recovered = finished or self.surveyed_at is not None
+        if not (answered and self.ledger.head and (recovered or not self.ledger.head.failure)):
+            return False
+        self.progress.made(next_in=interval)
+        self.head_keeper.note_pass(interval, recovered)
+        return True
+
+    def fail(self, error: Exception) -> None:
+        self.reset()
+        self._answers_counted = self.emr.answers
+        self.head_keeper.note_failure(error)
+
     def reset(self) -> None:
-        """Drop all that this process assumes, since someone else may have been in charge."""
-        self.emr.scheduler.cancel_all()
-        self.surveyed_at = None
+        """Drop all that this process assumes, since someone else may have been in charge. A fetch goes on."""
+        self.scheduler.cancel_all()
+        self.surveyed_at, self._has_revision = None, False
+
+    def close(self) -> None:
+        """Store the answers to the writes that are on the wire, and cut off everything else."""
+        try:
+            self.scheduler.cancel_all()
+        finally:
+            self.scheduler.workers.abandon()
+            self.desired.fetcher.under_way = None
 
     @property
     def snapshot(self) -> Snapshot:
-        assert self.desired.snapshot
-        return self.desired.snapshot
+        return self._in_force.snapshot
 
     def guard(self, id: str) -> Guard:
         return self._guards.get(id, self._usual)
 
+    @property
+    def _in_force(self) -> InForce:
+        assert self.desired.in_force
+        return self.desired.in_force
+
+    def _await_revision(self, interrupt: threading.Event | None) -> None:
+        def has_revision() -> bool:
+            return self._has_revision
+
+        if self.desired.can_fall_back:
+            until = self.clock.monotonic() + PATIENCE - self.desired.fetcher.seconds_so_far
+            self.scheduler.run(until, interrupt, has_revision)
+            if not (self._has_revision or (interrupt and interrupt.is_set())):
+                self.scheduler.spawn(self.desired.fall_back(self._on_revision), Priority.INTENT)
+        self.scheduler.run(interrupt=interrupt, done=has_revision)
+
+    def _on_revision(self) -> None:
+        if self._has_revision:  # otherwise `begin` is waiting for it, and does the same
+            self.head_keeper.bind()
+            self._judge()
+            self.start_due()
+            self._rejudge = not all(map(self._is_surveyed, self.snapshot.manifests))
+        self._has_revision = True
+
+    def _run_to_the_end(self, stop: threading.Event | None) -> None:
+        """While the fetch lasts this run holds the lock, so it polls as a daemon would."""
+        while not self.scheduler.run(self.clock.monotonic() + LONGEST_PASS, stop) and not (stop and stop.is_set()):
+            self.note_progress(finished=False)
+            if self.desired.fetcher.under_way:
+                self.desired.notice_an_overdue_fetch()
+                self.head_keeper.bind()
+                self.poll(set())
+
     def _is_surveyed(self, id: str) -> bool:
         """Whether EMR has been searched for this job flow's clusters."""
-        head, manifest = self.ledger.head, self.snapshot.manifests.get(id)
+        head, manifest, record = self.ledger.head, self.snapshot.manifests.get(id), self.ledger.records.get(id)
         if self.surveyed_at is None or head is None:
             return False
-        unread = head.unread_names if manifest and id not in self.ledger.records else ()
-        return not (manifest and unread and name_digest(manifest.cluster_name) in unread)
+        if manifest is None or (record and record.declared and not record.loss):
+            return True
+        return not (
+            awaits_search(record) or (head.unread_names and name_digest(manifest.cluster_name) in head.unread_names)
+        )
 
     def _judge(self) -> None:
-        self._rejudge = False
-        self._guards = guards.judge(self.snapshot.manifests, self.ledger.records, self._usual, self.clock.now())
-
-    def _bind(self, snapshot: Snapshot) -> None:
-        ledger = self.ledger
-        if ledger.head is None:
-            if not snapshot.manifests:  # a mistyped path must not become the ledger's one source
-                found = "\n".join(self.desired.problems)
-                raise SourceError(found or f"{self.desired.source.label} holds no JobFlow manifests; check the path")
-            ledger.save_head(Head(self.aws.account, self.aws.region, self.settings.owner, snapshot.identity))
-        assert ledger.head
-        rebuilt = not snapshot.problems and all(id in ledger.records for id in snapshot.manifests)
-        ledger.update_head(
-            source=snapshot.identity,
-            revision=snapshot.revision,
-            audit_interval=self.settings.audit_interval,
-            problems=self.desired.problems[:100],
-            lost=ledger.head.lost and not (rebuilt and ledger.head.surveyed_at),
-        )
+        head, records, in_force = self.ledger.head, self.ledger.records, self._in_force
+        assert head
+        self._rejudge, self._usual = False, in_force.usual_guard(self.desired.source, self.settings)
+        manifests = in_force.snapshot.manifests
+        self._guards = guards.judge(manifests, records, self._usual, self.clock.now(), in_force.invalid)
+        for id in in_force.invalid:
+            self._guards[id] = replace(self.guard(id), last_valid="kept")
+        for id in in_force.missing:
+            self._guards[id] = replace(self.guard(id), last_valid="missing")
+        for id, dispute in claims.disputes(head, records, manifests).items():
+            self._guards[id] = replace(self.guard(id), dispute=dispute)
 
     def _run_survey(self) -> Task[None]:
         self.survey = Survey(self.emr, self.ledger, self.snapshot, self.settings, self.clock)
@@ -151,21 +231,22 @@ class Reconciler:
         assert head
         situation = Situation(
             self.clock.now(),
-            self.snapshot.revision,
-            self.settings.owner,
+            self._in_force.revision_of(id),
+            head,
             self.guard(id),
             self.settings.settle,
             self.surveyed_at if self._is_surveyed(id) else None,
             audit=id in self.agenda.audits,
             redactor=self.sender.secrets.redactor,
         )
-        return manifest, self.ledger.records.get(id) or Record(id, id, amnesia=head.lost), situation
+        return manifest, self.ledger.records.get(id) or Record(id, id), situation
 
     def _converge(self, id: str) -> Task[None]:
         """One job flow's failure spares the others, unless no call at all can succeed."""
-        before, failed = self._inputs(id)[1], True
+        manifest, before, _ = self._inputs(id)
+        edited, failed = before.status.inputs != inputs_digest(manifest, before, self.guard(id)), True
         try:
-            planned = yield from Flow(self.sender, lambda: self._inputs(id)).converge(self.ledger.dry)
+            planned = yield from Flow(self.sender, lambda: self._inputs(id), edited).converge(self.ledger.dry)
             failed = False
             if self.ledger.dry:
                 self.plans[id] = planned

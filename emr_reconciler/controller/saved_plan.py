@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from emr_reconciler.controller.desired import Desired
+from emr_reconciler.controller.desired import InForce
+from emr_reconciler.controller.settings import Settings
 from emr_reconciler.model import echo, fixed
 from emr_reconciler.model.actions import Plan
 from emr_reconciler.model.job_flows import JobFlow, observed_of
@@ -14,10 +15,12 @@ from emr_reconciler.model.manifest import Manifest
 from emr_reconciler.model.marks import Marker, Ownership
 from emr_reconciler.model.observed import LIVE_STATES, Observed, Part
 from emr_reconciler.model.problems import UserError
-from emr_reconciler.model.record import Baseline, Change, Finding, Record, Status
+from emr_reconciler.model.record import Baseline, Change, Finding, Head, Record, Status
 from emr_reconciler.model.redaction import MASK
 from emr_reconciler.planning import adoption, baseline, guards, planner
 from emr_reconciler.planning.draft import Draft, Situation
+from emr_reconciler.sources.loading import Snapshot
+from emr_reconciler.sources.tree import Source
 
 # The fixed fields that the old shape has a place for.
 _SHOWN = re.compile(
@@ -31,12 +34,17 @@ _NO_PLACE = "the saved file has no place for it"
 
 class SavedPlan:
     def __init__(
-        self, desired: Desired, flows: Sequence[JobFlow], ledger: Mapping[str, Record] | None, now: float
+        self,
+        source: Source,
+        snapshot: Snapshot,
+        settings: Settings,
+        flows: Sequence[JobFlow],
+        ledger: Mapping[str, Record] | None,
+        now: float,
     ) -> None:
-        assert desired.snapshot
-        settings, self._manifests = desired.settings, desired.snapshot.manifests
-        guard = desired.guard
-        self._at = Situation(now, desired.snapshot.revision, settings.owner, guard, settings.settle, now, audit=True)
+        self._manifests, guard = snapshot.manifests, InForce.of(snapshot).usual_guard(source, settings)
+        head = Head(account="", region="", owner=settings.owner, source=snapshot.identity, id="saved")
+        self._at = Situation(now, snapshot.revision, head, guard, settings.settle, now, audit=True)
         self._ledger, self._by_id = ledger, {flow.job_flow_id: flow for flow in flows}
         self._by_name: dict[str, list[JobFlow]] = defaultdict(list)
         for flow in flows:
@@ -104,7 +112,7 @@ class SavedPlan:
         draft = Draft(manifest, record, self._observed[record.id], self._at)
         adoption.take_over(draft, seen, Baseline(baseline.as_echoed(draft, seen)))
         record, remarks = draft.record, self._remarks[record.id]
-        record.declared, record.amnesia = True, False
+        record.declared, record.loss = True, None
         remarks.changes += _edited_steps(manifest, record, seen)
         if flow.state not in LIVE_STATES and manifest.transient:
             remarks.changes += baseline.fixed_changes(manifest, record)
@@ -129,7 +137,7 @@ class SavedPlan:
             if not (record.open_cluster and record.baseline.fixed):  # or else the ledger knows them
                 self.not_compared |= set(map(_field, unknown))
         if ours:
-            seen.cluster.raw["Tags"] = Ownership(self._at.owner, record.id, "").tags()
+            seen.cluster.raw["Tags"] = Ownership(self._at.head.owner, record.id, "").tags()
         return seen
 
 

@@ -1,11 +1,13 @@
 """Looks for clusters of ours that the ledger does not list: lost replies, twins, and a lost or stale ledger.
 
-A list has no tags, so each unknown cluster is described once and then remembered as a stranger.
+A list has no tags, so each unknown cluster is described once and then remembered as a stranger. A stranger with
+another ledger's tags also leaves a claim on its job flow's id.
 """
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, reduce
 
 import structlog
 
@@ -18,9 +20,12 @@ from emr_reconciler.ledger.book import Ledger
 from emr_reconciler.model.base import digest
 from emr_reconciler.model.marks import Ownership
 from emr_reconciler.model.observed import ENDED_STATES, LIVE_STATES, Item, Observed, Part
-from emr_reconciler.model.record import Record
+from emr_reconciler.model.record import Claim, Loss, Record
+from emr_reconciler.model.schedule import slot_before
 from emr_reconciler.model.spec import IDENTIFIER
-from emr_reconciler.planning.recognising import recognise
+from emr_reconciler.planning import claims
+from emr_reconciler.planning.planner import KEPT_SLOTS
+from emr_reconciler.planning.recognising import is_another_ledgers, recognise
 from emr_reconciler.sources.loading import Snapshot
 
 log = structlog.get_logger()
@@ -29,11 +34,16 @@ LEAST_OVERLAP = 1200  # between surveys, for list lag and clock skew
 EMR_MEMORY = 55 * 86_400  # ended clusters are kept for two months
 KEEP_LOOKING = 86_400  # for a launch that was given up as lost
 SAVE_EVERY = 25
+CLOCK_SKEW = 10
 
 
 @lru_cache(maxsize=4096)
 def name_digest(cluster_name: str) -> str:
     return digest(cluster_name, length=6)
+
+
+def awaits_search(record: Record | None) -> bool:
+    return bool(record and record.loss and not record.loss.searched)
 
 
 @dataclass
@@ -45,63 +55,113 @@ class Survey:
     clock: Clock
     to_describe: int = 0
     described: int = 0
+    _forgetful: bool = False  # the ledger has never looked, or not since EMR could have forgotten a cluster
+    _strangers: set[str] = field(default_factory=set)
+    _new_claims: list[Claim] = field(default_factory=list)
 
     def run(self, on_listing: Callable[[dict[str, str]], None]) -> Task[float | None]:
         """Returns when it began, or None if a cluster that it had to look at could not be seen yet."""
         head, began = self.ledger.head, self.clock.now()
         assert head
-        names = {manifest.cluster_name for manifest in self.snapshot.manifests.values()}
+        manifests, first = self.snapshot.manifests, head.surveyed_at is None
+        names = {manifest.cluster_name for manifest in manifests.values()}
         unread = set(head.unread_names) if began < head.unread_until else set()
-        since = head.surveyed_at if unread.isdisjoint(map(name_digest, names)) else None
-        forgetful = since is None or since < began - EMR_MEMORY
+        lost = [id for id, record in self.ledger.records.items() if id in manifests and awaits_search(record)]
+        # Ended clusters are listed since the last survey. For these names, as far back as EMR remembers.
+        searched = {name for name in names if first or name_digest(name) in unread}
+        searched |= {manifests[id].cluster_name for id in lost}
+        self._forgetful = head.surveyed_at is None or head.surveyed_at < began - EMR_MEMORY
+        window_start = self._window_start(head.surveyed_at) if head.surveyed_at else 0
         # Live ones first: a cluster that ends in between is then in the second list.
         live = yield from self.emr.clusters(LIVE_STATES)
         on_listing({cluster.id: cluster.state for cluster in live})
-        ended = yield from self.emr.clusters(ENDED_STATES, since and self._window_start(since))
+        ended = yield from self.emr.clusters(ENDED_STATES, None if searched or first else window_start)
         names |= {record.cluster.name for record in self.ledger.records.values() if record.cluster}
-        candidates = {each.id: each for each in live} | {each.id: each for each in ended if each.name in names}
-        complete = yield from self._look_at(candidates, names, forgetful)
+        oldest = dict.fromkeys(names, window_start) | self._oldest_that_matter(searched, began, window_start)
+        recent = [each for each in ended if (each.time("Creation") or began) >= oldest.get(each.name, math.inf)]
+        complete = yield from self._look_at({each.id: each for each in (*live, *recent)}, names, searched)
         yield from self._drop_former_twins()
         if not complete:
             return None
+        for id in lost:
+            yield from self._mark_searched(id, began)
         # Ended clusters are found by name, so a manifest that is broken or missing today must get its turn later.
-        first = head.surveyed_at is None
         unread = {name_digest(cluster.name) for cluster in ended} if first else unread
+        self.ledger.note_in_head(surveyed_at=began)
         self.ledger.update_head(
-            surveyed_at=began,
             unread_names=sorted(unread and unread - set(map(name_digest, names))),
             unread_until=began + EMR_MEMORY + 10 * 86_400 if first else head.unread_until,
+            claims=self._claims_that_matter(),
         )
         return began
+
+    def _oldest_that_matter(self, names: set[str], now: float, window_start: float) -> dict[str, float]:
+        """By name. A record keeps only a few slots, and two months of an hourly job would take an hour to read."""
+        oldest = dict.fromkeys(names, window_start or now)
+        for manifest in self.snapshot.manifests.values():
+            if manifest.cluster_name in names:
+                since, lifecycle = 0.0, manifest.lifecycle
+                if lifecycle.schedule:
+                    since = now
+                    for _ in range(KEPT_SLOTS):
+                        since = slot_before(lifecycle.schedule, lifecycle.time_zone, since)
+                    since = min(since, now - LEAST_OVERLAP)
+                oldest[manifest.cluster_name] = min(since, oldest[manifest.cluster_name])
+        return oldest
+
+    def _mark_searched(self, id: str, began: float) -> Task[None]:
+        yield from self.emr.after_write(id)
+        record = self.ledger.records[id].copy()
+        # Its last launch may be too new to be listed. One that never shows is given up after the settle window.
+        shows = any(found.live or found.created_at >= record.last_sent - CLOCK_SKEW for found in record.found)
+        if record.loss and (shows or began >= record.last_sent + self.settings.settle):
+            record.loss, record.status.inputs = replace(record.loss, searched=True), ""
+            self.ledger.save(record)
+
+    def _claims_that_matter(self) -> list[Claim]:
+        head = self.ledger.head
+        assert head
+        new = bool(head.claims) and claims.is_new(head, self.ledger.records)
+        return [claim for claim in head.claims if claims.owner_matters(claim.owner, head, new)]
 
     def _window_start(self, since: float) -> float:
         launches = (record.cluster for record in self.ledger.records.values() if record.cluster)
         unseen = [each.sent_at for each in launches if each.id is None and each.sent_at > since - KEEP_LOOKING]
         return min([since, *unseen]) - max(self.settings.settle, LEAST_OVERLAP)
 
-    def _look_at(self, candidates: dict[str, Item], names: set[str], forgetful: bool) -> Task[bool]:
+    def _look_at(self, candidates: dict[str, Item], names: set[str], searched: set[str]) -> Task[bool]:
         assert self.ledger.head
-        strangers = set(self.ledger.head.strangers) & candidates.keys()
-        known = strangers | self._recorded_ids()
+        # One of ours that had nothing to add to its record may well have, once that record is lost.
+        self._strangers = {id for id in self.ledger.head.strangers if id in candidates}
+        self._strangers -= {
+            id for id, cluster in candidates.items() if cluster.name in searched and not self._forgetful
+        }
+        known = self._strangers | self._recorded_ids()
         unknown = [cluster for cluster in candidates.values() if cluster.id not in known]
         self.to_describe, complete = len(unknown), True
         for cluster in sorted(unknown, key=lambda cluster: cluster.name not in names):
-            if (described := (yield from self._describe(cluster, cluster.name in names, forgetful))) is None:
+            if (described := (yield from self._describe(cluster, cluster.name in names))) is None:
                 complete &= cluster.name not in names
-            elif not self._claim(described, forgetful):
-                strangers.add(cluster.id)
+            elif not (yield from self._take(described, self._forgetful or cluster.name in searched)):
+                self._strangers.add(cluster.id)
             self.described += 1
             if self.described % SAVE_EVERY == 0:
-                self.ledger.update_head(strangers=sorted(strangers))
-        if strangers != set(self.ledger.head.strangers):
-            self.ledger.update_head(strangers=sorted(strangers))
+                self._save_strangers()
+        self._save_strangers()
         return complete
+
+    def _save_strangers(self) -> None:
+        """Together with their claims, since a stranger is never looked at again."""
+        assert self.ledger.head
+        all_claims = reduce(claims.with_claim, self._new_claims, self.ledger.head.claims)
+        self.ledger.update_head(strangers=sorted(self._strangers), claims=all_claims)
+        self._new_claims.clear()
 
     def _recorded_ids(self) -> set[str | None]:
         records = self.ledger.records.values()
         return {each.id for record in records for each in (*record.past, record.cluster, *record.found) if each}
 
-    def _describe(self, cluster: Item, could_be_ours: bool, forgetful: bool) -> Task[Item | None]:
+    def _describe(self, cluster: Item, could_be_ours: bool) -> Task[Item | None]:
         seen = Observed(cluster.id)
         try:
             yield from self.emr.observe(seen, Part.CLUSTER)
@@ -110,29 +170,38 @@ class Survey:
                 raise
             return cluster
         except AwsError as error:  # somebody else's cluster must not stop us; it is tried again next time
-            if could_be_ours or forgetful or isinstance(error, Unavailable):
+            if could_be_ours or self._forgetful or isinstance(error, Unavailable):
                 raise
         return seen.cluster
 
-    def _claim(self, cluster: Item, forgetful: bool) -> bool:
+    def _take(self, cluster: Item, forgetful: bool) -> Task[bool]:
         """Hand the cluster to its record. False if it is not ours, or has nothing to add."""
-        assert self.ledger.head
         tags = Ownership.read(cluster.tags)
-        if not tags or tags.owner != self.settings.owner or not IDENTIFIER.fullmatch(tags.id):
+        if not tags or not IDENTIFIER.fullmatch(tags.id):
             return False
-        before = self.ledger.records.get(tags.id) or Record(tags.id, tags.id, amnesia=True)
+        yield from self.emr.after_write(tags.id)
+        head, before, now = self.ledger.head, self.ledger.records.get(tags.id), self.clock.now()
+        assert head
+        created_at, declared = cluster.time("Creation") or now, tags.id in self.snapshot.manifests
+        if tags.owner != head.owner or is_another_ledgers(head, before, tags, created_at):
+            if tags.token:
+                self._new_claims.append(Claim(tags.owner, tags.origin, tags.id, cluster.id, created_at))
+            return False
+        if not (tags.token or before or declared):
+            return False
+        before = before or Record(tags.id, tags.id, loss=Loss("ledger"))
         if before.cluster and before.cluster.id == cluster.id:
             return True
-        record, news = recognise(before, cluster, tags, self.clock.now(), self.snapshot.revision)
+        record, news = recognise(before, cluster, tags, now, self.snapshot.revision)
         if record is before:
             return False
-        if news and tags.id in self.snapshot.manifests:
+        if news and declared and not awaits_search(record):
             if not forgetful:
-                record.amnesia &= before.declared
+                record.loss = record.loss if before.declared else None
                 log.warning(
                     "the ledger is stale: it never wrote this cluster's token", job_flow=tags.id, cluster=cluster.id
                 )
-            elif not self.ledger.head.lost:
+            elif not head.lost:
                 log.warning("the ledger was lost; rebuilding it from EMR, and holding work that left no trace")
                 self.ledger.update_head(lost=True)
         self.ledger.save(record)
@@ -146,6 +215,7 @@ class Survey:
             yield from self.emr.observe(seen, Part.CLUSTER)
             tags = seen.cluster and seen.cluster.state in LIVE_STATES and Ownership.read(seen.cluster.tags)
             if not (tags and (tags.owner, tags.id) == (self.settings.owner, id)):
+                yield from self.emr.after_write(id)
                 record = self.ledger.records[id].copy()
                 record.found, record.status.inputs = [found for found in record.found if found.id != twin.id], ""
                 self.ledger.save(record)

@@ -1,7 +1,8 @@
 """Judges what an importer wrote by the loader that `validate` uses."""
 
+from emr_reconciler.model.job_code import JobFile
 from emr_reconciler.sources.loading import Loader, Snapshot
-from emr_reconciler.sources.tree import JobFile, SourceError, Tree
+from emr_reconciler.sources.tree import SourceError, Tree
 
 
 def load(text: str) -> Snapshot:

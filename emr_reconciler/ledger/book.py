@@ -1,24 +1,33 @@
 """The ledger as records and a head, over any store. What it hands out is shared: copy before changing."""
 
 import json
-from collections.abc import Mapping
+import secrets
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from emr_reconciler.ledger.store import Store, Stored, StoreError
+from emr_reconciler.ledger import migrations
+from emr_reconciler.ledger.store import RESTORE_IT, Conflict, Store, Stored, StoreError
+from emr_reconciler.model.base import Json, digest
 from emr_reconciler.model.problems import UserError
-from emr_reconciler.model.record import FORMAT, HEAD, RECORD, Head, Record
+from emr_reconciler.model.record import FORMAT, HEAD, RECORD, Finding, Head, Loss, Record, Status
 from emr_reconciler.model.spelling import did_you_mean
 
 T = TypeVar("T", Head, Record)
 
-_HEAD_KEY, _RECORD_PREFIX = "head", "jobflows/"
+_HEAD_KEY, _RECORD_PREFIX, _DAMAGED_PREFIX = "head", "jobflows/", "damaged/"
+_LOST = "its record is missing, damaged or out of date; the next pass rebuilds it from EMR"
 
 
 class ForeignLedger(UserError):
     """The ledger is of another account, region or owner."""
+
+
+def new_ledger_id() -> str:
+    return secrets.token_hex(6)
 
 
 class Ledger:
@@ -27,7 +36,10 @@ class Ledger:
         self.store, self.dry = store, dry
         self.head: Head | None = None
         self.records: dict[str, Record] = {}
+        self.lost: set[str] = set()  # the ids whose record is only a stand-in, until that is saved
+        self.needs_migration = False  # the stored head is of an earlier format
         self._stored: dict[str, Stored] = {}
+        self._intact: dict[str, Record] = {}  # those that could be read, as they are stored
 
     def refresh(self) -> bool:
         """Read what changed, all or nothing. Returns whether someone else replaced the head."""
@@ -36,26 +48,51 @@ class Ledger:
             raise self._corrupt("it has records but no head")
         changed = {key for key, document in stored.items() if self._version(key) != document.version}
         head_changed = _HEAD_KEY in changed or bool(self.head and not stored)
-        head = self._decode(HEAD, _HEAD_KEY, stored[_HEAD_KEY]) if _HEAD_KEY in changed else self.head
-        records = {}
+        records: dict[str, Record | None] = {}
         for key in (key for key in stored if key.startswith(_RECORD_PREFIX)):
             id = key.removeprefix(_RECORD_PREFIX)
-            records[id] = self._decode(RECORD, key, stored[key]) if key in changed else self.records[id]
-        self.head, self.records, self._stored = head if stored else None, records, dict(stored)
+            records[id] = self._read_record(id, stored[key]) if key in changed else self._intact.get(id)
+        intact = {id: record for id, record in records.items() if record}
+        if not stored:
+            self.head, self.needs_migration = None, False
+        elif head_changed or self.needs_migration:
+            self._read_head(stored[_HEAD_KEY], intact)
+        stand_ins = _stand_ins(self.head, records) if self.head else {}
+        self.records, self.lost = intact | stand_ins, set(stand_ins)
+        self._intact, self._stored = intact, dict(stored)
         return head_changed
 
-    def save(self, record: Record) -> None:
-        """Raises Conflict if someone else changed the record since it was read."""
-        self._swap(_RECORD_PREFIX + record.id, record.encode())
-        self.records[record.id] = record
+    def save(self, record: Record, over: Record | None = None) -> None:
+        """Raises Conflict if someone else changed the record since it was read, or since it was saved as `over`."""
+        if over is not None and self.records.get(record.id) is not over:
+            raise Conflict(record.id)
+        if self.needs_migration:
+            self.store_head()
+        key = _RECORD_PREFIX + record.id
+        if key in self._stored and record.id not in self._intact:
+            damaged = self._stored[key].body
+            self._swap(f"{_DAMAGED_PREFIX}{record.id}.{digest(damaged)}", json.dumps(damaged))
+        self._swap(key, record.encode())
+        self.records[record.id] = self._intact[record.id] = record
+        self.lost.discard(record.id)
 
     def save_head(self, head: Head) -> None:
         self._swap(_HEAD_KEY, HEAD.dump_json(head).decode())
-        self.head = head
+        self.head, self.needs_migration = head, False
 
     def update_head(self, **changes: Any) -> None:
         assert self.head
-        self.save_head(replace(self.head, **changes))
+        if (head := replace(self.head, **changes)) != self.head or self.needs_migration:
+            self.save_head(head)
+
+    def note_in_head(self, **changes: Any) -> None:
+        """For times that change on every pass and do no harm if they are old. They go with the head's next write."""
+        assert self.head
+        self.head = replace(self.head, **changes)
+
+    def store_head(self) -> None:
+        assert self.head
+        self.save_head(self.head)
 
     def check_scope(self, account: str, region: str, owner: str) -> None:
         head = self.head
@@ -81,23 +118,42 @@ class Ledger:
         if not self.dry and (key not in self._stored or self._stored[key].body != body):
             self._stored[key] = Stored(body, self.store.swap(key, body, self._version(key)))
 
-    def _decode(self, adapter: TypeAdapter[T], key: str, stored: Stored) -> T:
-        try:
-            document = adapter.validate_json(stored.body)
-        except ValueError:
-            document = None
-        if document and document.format == FORMAT:
-            return document
-        try:
-            newer = json.loads(stored.body)["format"] > FORMAT
-        except (ValueError, KeyError, TypeError):
-            newer = False
-        if newer:
-            raise StoreError(
-                f"the ledger {self.store.location} was written by a newer emr-reconciler; upgrade this one"
-            )
-        raise self._corrupt(f"{key} cannot be read")
+    def _read_record(self, id: str, stored: Stored) -> Record | None:
+        record = self._decode(RECORD, stored, migrations.record_from_format_1)
+        return record if record and record.id == id else None
+
+    def _read_head(self, stored: Stored, records: Mapping[str, Record]) -> None:
+        head = self._decode(HEAD, stored, lambda old: migrations.head_from_format_1(old, records, new_ledger_id()))
+        if head is None:
+            raise self._corrupt("its head cannot be read")
+        self.head, self.needs_migration = head, json.loads(stored.body).get("format") != FORMAT
+
+    def _decode(self, adapter: TypeAdapter[T], stored: Stored, from_format_1: Callable[[Json], T]) -> T | None:
+        """None if it is damaged."""
+        with suppress(ValueError):
+            if (current := adapter.validate_json(stored.body)).format == FORMAT:
+                return current
+        with suppress(ValueError, KeyError, TypeError):
+            document = json.loads(stored.body)
+            if document["format"] == 1:
+                return from_format_1(document)
+            if document["format"] > FORMAT:
+                raise StoreError(
+                    f"the ledger {self.store.location} was written by a newer emr-reconciler; upgrade this one"
+                )
+        return None
 
     def _corrupt(self, cause: str) -> StoreError:
-        advice = "restore it from a backup, or move it away and it is rebuilt from EMR"
-        return StoreError(f"the ledger {self.store.location} is corrupt ({cause}); {advice}")
+        return StoreError(f"the ledger {self.store.location} is corrupt ({cause}); {RESTORE_IT}")
+
+
+def _stand_ins(head: Head, stored: Mapping[str, Record | None]) -> dict[str, Record]:
+    """For each record that is damaged, or that the head shows to be missing or an old copy."""
+    stand_ins = {}
+    for id in {*stored, *head.last_sent}:
+        record, last_sent = stored.get(id), head.last_sent.get(id, 0)
+        if record is None or record.last_sent < last_sent:
+            loss = Loss("record", until=max(last_sent, head.surveyed_at or 0), searched=False)
+            status = Status([Finding("error", _LOST)])
+            stand_ins[id] = replace(record or Record(id, id), last_sent=last_sent, loss=loss, status=status)
+    return stand_ins

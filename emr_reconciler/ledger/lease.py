@@ -1,4 +1,4 @@
-"""A lock that outlives its holder by a minute at most: one document, rewritten while the holder lives.
+"""A lock that outlives its holder by a minute at most: one document, rewritten while the holder is working.
 
 No two clocks are ever compared. The holder counts from before it sent its last write. A rival takes the age
 that the storage service reports by its own clock, so one look is enough, or how long it has itself watched
@@ -6,9 +6,10 @@ the same version.
 """
 
 import json
+import math
 import secrets
 import threading
-import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
@@ -17,7 +18,7 @@ from emr_reconciler.clock import Clock
 from emr_reconciler.ledger.store import UNKNOWN_HOLDER, Conflict, LockTaken, Stored, StoreError, held_since
 
 LEASE_SECONDS = 60
-RENEW_SECONDS = 15.0
+RENEW_SECONDS = 20.0  # leaves time for one renewal to fail
 # The holder gives up early, since S3 tells time in whole seconds and its servers differ a little.
 TRUSTED_SECONDS = LEASE_SECONDS - 5
 
@@ -45,32 +46,31 @@ class Lease:
         self._token = secrets.token_hex(16)
         self._claim = ""
         self._version: str | None = None
-        self._deadlines: tuple[float, float] | None = None
+        self._trusted_until = -math.inf
         self._watched = ("", 0.0)
         self._stop = threading.Event()
         self._renewer: threading.Thread | None = None
 
-    def acquire(self, holder: str) -> None:
+    def acquire(self, holder: str, is_working: Callable[[], bool]) -> None:
         if self.held():
             return
         self._stop_renewing()
         current = self._objects.fetch(_NAME)
         if current and not self._is_free(current):
-            raise LockTaken(_holder_of(current))
-        self._claim = json.dumps({"holder": held_since(holder, self._clock.now()), "token": self._token})
+            raise _taken(current)
+        now = self._clock.now()
+        self._claim = json.dumps({"holder": held_since(holder, now), "since": now, "token": self._token})
         self._version = current.stored.version if current else None
         try:
             self._extend()
         except Conflict:
-            raise LockTaken(_holder_of(self._objects.fetch(_NAME))) from None
+            raise _taken(self._objects.fetch(_NAME)) from None
         self._stop.clear()
-        self._renewer = threading.Thread(target=self._keep_renewing, name="lease", daemon=True)
+        self._renewer = threading.Thread(target=self._keep_renewing, args=(is_working,), name="lease", daemon=True)
         self._renewer.start()
 
     def held(self) -> bool:
-        # The wall clock can be set back, and the monotonic one stands still while the host sleeps.
-        deadlines = self._deadlines
-        return deadlines is not None and self._clock.now() < deadlines[0] and time.monotonic() < deadlines[1]
+        return self._clock.monotonic() < self._trusted_until
 
     def release(self) -> None:
         """If the service is out of reach, the lease is left to expire."""
@@ -84,23 +84,24 @@ class Lease:
         self._stop.set()
         if self._renewer:
             self._renewer.join()
-        self._renewer = self._deadlines = None
+        self._renewer, self._trusted_until = None, -math.inf
 
-    def _keep_renewing(self) -> None:
+    def _keep_renewing(self, is_working: Callable[[], bool]) -> None:
         # Waits in real time: sleeping on a simulated clock from here would move it for everyone.
         with suppress(Conflict):
             while not self._stop.wait(RENEW_SECONDS):
                 with suppress(StoreError):
-                    self._extend()
+                    if is_working():
+                        self._extend()
 
     def _extend(self) -> None:
-        deadlines = (self._clock.now() + TRUSTED_SECONDS, time.monotonic() + TRUSTED_SECONDS)
+        trusted_until = self._clock.monotonic() + TRUSTED_SECONDS
         try:
             self._write(self._claim)
         except Conflict:
-            self._claim, self._deadlines = "", None
+            self._claim, self._trusted_until = "", -math.inf
             raise
-        self._deadlines = deadlines
+        self._trusted_until = trusted_until
 
     def _write(self, body: str) -> None:
         try:
@@ -116,12 +117,13 @@ class Lease:
         if current.stored.body == _RELEASED or self._token in current.stored.body:
             return True
         if self._watched[0] != current.stored.version:
-            self._watched = (current.stored.version, self._clock.now())
-        return max(current.age, self._clock.now() - self._watched[1]) >= LEASE_SECONDS
+            self._watched = (current.stored.version, self._clock.monotonic())
+        return max(current.age, self._clock.monotonic() - self._watched[1]) >= LEASE_SECONDS
 
 
-def _holder_of(current: Fetched | None) -> str:
+def _taken(current: Fetched | None) -> LockTaken:
     with suppress(ValueError, LookupError, TypeError):
         if current:
-            return str(json.loads(current.stored.body)["holder"])
-    return UNKNOWN_HOLDER
+            claim = json.loads(current.stored.body)
+            return LockTaken(str(claim["holder"]), float(claim.get("since", 0)))
+    return LockTaken(UNKNOWN_HOLDER)

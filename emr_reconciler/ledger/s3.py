@@ -14,11 +14,11 @@ import re
 import secrets
 import threading
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from botocore.exceptions import BotoCoreError, ClientError
 from pydantic import TypeAdapter
@@ -26,11 +26,15 @@ from pydantic import TypeAdapter
 from emr_reconciler.clock import Clock
 from emr_reconciler.ledger.lease import Fetched, Lease
 from emr_reconciler.ledger.store import Conflict, Stored, StoreError, unusable
+from emr_reconciler.model.problems import UserError
+
+T = TypeVar("T")
 
 # A checkpoint is read or rewritten once it saves this many GETs, and rewritten only for this share of all.
 CHECKPOINT_MIN_CHANGES = 8
 CHECKPOINT_MIN_SHARE = 0.02
 CHECKPOINT_EVERY_SECONDS = 600
+PARALLEL_GETS = 10
 
 _DOCUMENTS = "documents/"
 _CHECKPOINT = "checkpoint.json.gz"
@@ -49,13 +53,21 @@ _ADVICE = {
 _UNREACHABLE = "check the AWS credentials, region and network, then try again"
 
 
+class Caller(Protocol):
+    """The AWS session, which gives each call its deadline and may replace the client."""
+
+    @property
+    def s3(self) -> Any: ...
+
+    def raw_call(self, request: Callable[[], T]) -> T: ...
+
+
 class S3Store:
-    def __init__(self, client: Any, url: str, clock: Clock) -> None:
+    def __init__(self, caller: Caller, url: str, clock: Clock) -> None:
         self.location = url
-        self._objects = _Objects(client, url, clock)
+        self._objects = _Objects(caller, url, clock)
         self._lease = Lease(self._objects, clock)
         self._clock = clock
-        self._parallel_gets: int = client.meta.config.max_pool_connections
         self._mutex = threading.Lock()
         self._documents: dict[str, Stored] = {}
         # The versions in the checkpoint. None until this process has read the ledger.
@@ -75,7 +87,7 @@ class S3Store:
                 self._checkpointed = {stored.version for stored in checkpoint.values()}
                 documents = _still_current(checkpoint, listed) | documents
             changed = [key for key in listed if key not in documents]
-            with ThreadPoolExecutor(self._parallel_gets) as pool:
+            with ThreadPoolExecutor(PARALLEL_GETS) as pool:
                 replies = pool.map(self._objects.fetch, map(_object_name, changed))
                 documents |= {key: got.stored for key, got in zip(changed, replies, strict=True) if got}
             self._documents = documents
@@ -90,8 +102,8 @@ class S3Store:
             self._documents[key] = Stored(body, version)
         return version
 
-    def acquire(self, holder: str) -> None:
-        self._lease.acquire(holder)
+    def acquire(self, holder: str, is_working: Callable[[], bool] = lambda: True) -> None:
+        self._lease.acquire(holder, is_working)
 
     def holds_lock(self) -> bool:
         return self._lease.held()
@@ -125,6 +137,13 @@ def _object_name(key: str) -> str:
     return f"{_DOCUMENTS}{key}.json"
 
 
+def _unwrap(content: bytes) -> re.Match[str] | None:
+    try:
+        return _WRAPPED.fullmatch(content.decode())
+    except UnicodeDecodeError:
+        return None
+
+
 def _still_current(documents: Mapping[str, Stored], listed: Mapping[str, str]) -> dict[str, Stored]:
     return {key: stored for key, stored in documents.items() if listed.get(key) == stored.version}
 
@@ -132,30 +151,39 @@ def _still_current(documents: Mapping[str, Stored], listed: Mapping[str, str]) -
 class _Objects:
     """The objects below one prefix. SDK errors stop here."""
 
-    def __init__(self, client: Any, url: str, clock: Clock) -> None:
+    def __init__(self, caller: Caller, url: str, clock: Clock) -> None:
         parts = _URL.fullmatch(url)
         if not parts:
             raise StoreError(f"{url!r} is not an S3 address; give --state as s3://bucket/prefix")
         folder = (parts[2] or "").strip("/")
         self._bucket, self._prefix = parts[1], f"{folder}/" if folder else ""
-        self._client, self._url, self._clock = client, url, clock
+        self._caller, self._url, self._clock = caller, url, clock
 
     def etags(self, folder: str) -> Iterator[tuple[str, str]]:
-        pages = self._client.get_paginator("list_objects_v2")
-        with self._explained():
-            for page in pages.paginate(Bucket=self._bucket, Prefix=self._prefix + folder):
-                for entry in page.get("Contents", ()):
-                    yield entry["Key"].removeprefix(self._prefix), entry["ETag"]
+        request = {"Bucket": self._bucket, "Prefix": self._prefix + folder}
+        while True:
+            with self._explained():
+                page = self._caller.raw_call(lambda: self._caller.s3.list_objects_v2(**request))
+            for entry in page.get("Contents", ()):
+                yield entry["Key"].removeprefix(self._prefix), entry["ETag"]
+            if not page.get("IsTruncated"):
+                return
+            request["ContinuationToken"] = page["NextContinuationToken"]
 
     def get(self, name: str) -> tuple[bytes, dict[str, Any]] | None:
-        with self._explained(), suppress(self._client.exceptions.NoSuchKey):
-            reply = self._client.get_object(Bucket=self._bucket, Key=self._prefix + name)
-            return reply["Body"].read(), reply
-        return None
+        def download() -> tuple[bytes, dict[str, Any]] | None:
+            s3 = self._caller.s3
+            with suppress(s3.exceptions.NoSuchKey):
+                reply = s3.get_object(Bucket=self._bucket, Key=self._prefix + name)
+                return reply["Body"].read(), reply
+            return None
+
+        with self._explained():
+            return self._caller.raw_call(download)
 
     def overwrite(self, name: str, content: bytes) -> None:
         with self._explained():
-            self._client.put_object(Bucket=self._bucket, Key=self._prefix + name, Body=content)
+            self._put(name, content)
 
     def fetch(self, name: str) -> Fetched | None:
         if not (found := self.get(name)):
@@ -163,19 +191,20 @@ class _Objects:
         content, reply = found
         answered = parsedate_to_datetime(reply["ResponseMetadata"]["HTTPHeaders"]["date"])
         age = (answered - reply["LastModified"]).total_seconds()
-        return Fetched(Stored(self._unwrap(name, content)["body"], reply["ETag"]), age)
+        wrapped = _unwrap(content)
+        body = wrapped["body"] if wrapped else f"damaged: {content.decode(errors='replace')}"
+        return Fetched(Stored(body, reply["ETag"]), age)
 
     def replace(self, name: str, body: str, expected: str | None) -> str:
         write = secrets.token_hex(16)
         content = f'{{"write": "{write}", "replaces": {json.dumps(expected)}, "document": {body}}}\n'.encode()
-        request = {"Bucket": self._bucket, "Key": self._prefix + name, "ContentType": "application/json"}
-        request |= {"IfNoneMatch": "*"} if expected is None else {"IfMatch": expected}
+        condition = {"IfNoneMatch": "*"} if expected is None else {"IfMatch": expected}
         pauses = iter(_PAUSES_AFTER_409)
         resent = False
         with self._explained():
             while True:
                 try:
-                    return str(self._client.put_object(Body=content, **request)["ETag"])
+                    return str(self._put(name, content, ContentType="application/json", **condition)["ETag"])
                 except ClientError as error:
                     code = error.response["Error"]["Code"]
                     resent |= error.response["ResponseMetadata"].get("RetryAttempts", 0) > 0
@@ -190,9 +219,8 @@ class _Objects:
 
     def _settle_resend(self, name: str, write: str, expected: str | None) -> str:
         """The SDK sent this write again and was refused, perhaps because its first try had landed."""
-        if not (found := self.get(name)):
+        if not (found := self.get(name)) or not (current := _unwrap(found[0])):
             raise Conflict(name)
-        current = self._unwrap(name, found[0])
         if current["write"] == write:
             return str(found[1]["ETag"])
         # Only one write can replace a version. After further ones, nothing shows whose that was.
@@ -200,12 +228,9 @@ class _Objects:
             raise Conflict(name)
         raise self._error(f"{name} changed before S3 confirmed our write", "try again")
 
-    def _unwrap(self, name: str, content: bytes) -> re.Match[str]:
-        with suppress(UnicodeDecodeError):
-            if wrapped := _WRAPPED.fullmatch(content.decode()):
-                return wrapped
-        advice = "restore an earlier version of it, or give --state a prefix of its own"
-        raise self._error(f"{name} is damaged or not ours", advice)
+    def _put(self, name: str, content: bytes, **options: str) -> dict[str, Any]:
+        request = {"Bucket": self._bucket, "Key": self._prefix + name, "Body": content, **options}
+        return dict(self._caller.raw_call(lambda: self._caller.s3.put_object(**request)))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -216,6 +241,10 @@ class _Objects:
             raise self._error(f"{code} ({message})", _ADVICE.get(code, _UNREACHABLE)) from error
         except BotoCoreError as error:
             raise self._error(str(error), _UNREACHABLE) from error
+        except StoreError:
+            raise
+        except UserError as error:  # the session has no usable client
+            raise StoreError(f"cannot use the ledger {self._url}: {error}") from error
 
     def _error(self, cause: str, advice: str) -> StoreError:
         return unusable(self._url, cause, advice)

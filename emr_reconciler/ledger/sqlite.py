@@ -11,13 +11,22 @@ import secrets
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import filelock
 
-from emr_reconciler.ledger.store import UNKNOWN_HOLDER, Conflict, LockTaken, Stored, StoreError, held_since, unusable
+from emr_reconciler.ledger.store import (
+    RESTORE_IT,
+    UNKNOWN_HOLDER,
+    Conflict,
+    LockTaken,
+    Stored,
+    StoreError,
+    held_since,
+    unusable,
+)
 
 APPLICATION_ID = int.from_bytes(b"EMRr")
 SCHEMA_VERSION = 1
@@ -29,14 +38,13 @@ _SCHEMA = (
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {SCHEMA_VERSION}",
 )
-_DAMAGED = "restore it from a backup, or move it aside to have it rebuilt from EMR"
 _FULL = "free some disk space"
 _UNUSABLE = "check the path, its permissions and the disk, or choose another file with --state"
 _SQLITE_ADVICE = {
     sqlite3.SQLITE_BUSY: "close the program that holds it open in a transaction",
-    sqlite3.SQLITE_CORRUPT: _DAMAGED,
-    sqlite3.SQLITE_ERROR: _DAMAGED,
-    sqlite3.SQLITE_NOTADB: f"check --state; if this is the ledger, {_DAMAGED}",
+    sqlite3.SQLITE_CORRUPT: RESTORE_IT,
+    sqlite3.SQLITE_ERROR: RESTORE_IT,
+    sqlite3.SQLITE_NOTADB: f"check --state; if this is the ledger, {RESTORE_IT}",
     sqlite3.SQLITE_FULL: _FULL,
 }
 
@@ -95,7 +103,7 @@ class SqliteStore:
                 raise self._moved()
             return version
 
-    def acquire(self, holder: str) -> None:
+    def acquire(self, holder: str, is_working: Callable[[], bool] = lambda: True) -> None:
         with self._mutex, self._explained():
             if self.holds_lock():
                 return
@@ -104,7 +112,7 @@ class SqliteStore:
             try:
                 self._lock.acquire(blocking=False)
             except filelock.Timeout:
-                raise LockTaken(self._holder()) from None
+                raise self._taken() from None
             self._lock_id = _file_id(self._lock_path)
             # The text is a courtesy: a full disk must not keep the lock from us.
             with suppress(OSError):
@@ -162,7 +170,7 @@ class SqliteStore:
             db.execute(begin)
             if self._pin is None:
                 if self._has_schema(db) and db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-                    raise self._error("it is damaged", _DAMAGED)
+                    raise self._error("it is damaged", RESTORE_IT)
                 self._pinned_id, self._pin = _file_id(self._path), self._connect()
             yield db
             db.execute("COMMIT")
@@ -192,13 +200,13 @@ class SqliteStore:
         if known and known.version == version:
             return known
         (body,) = db.execute("SELECT CAST(body AS BLOB) FROM documents WHERE key = ?", [key]).fetchone()
-        return Stored(body.decode(), version)
+        return Stored(body.decode(errors="replace"), version)
 
-    def _holder(self) -> str:
+    def _taken(self) -> LockTaken:
         with suppress(OSError):
             if text := self._holder_path.read_text(encoding="utf-8", errors="replace"):
-                return text
-        return UNKNOWN_HOLDER
+                return LockTaken(text, self._holder_path.stat().st_mtime)
+        return LockTaken(UNKNOWN_HOLDER)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -208,7 +216,7 @@ class SqliteStore:
             primary_code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
             raise self._error(str(error), _SQLITE_ADVICE.get(primary_code, _UNUSABLE)) from error
         except UnicodeDecodeError as error:
-            raise self._error("it is damaged", _DAMAGED) from error
+            raise self._error("it is damaged", RESTORE_IT) from error
         except OSError as error:
             advice = _FULL if error.errno in (errno.ENOSPC, errno.EDQUOT) else _UNUSABLE
             raise self._error(error.strerror or str(error), advice) from error

@@ -3,7 +3,7 @@
 Safety rests on the swap. The lock only saves work, since a paused process can outlive it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Protocol
@@ -11,6 +11,7 @@ from typing import Protocol
 from emr_reconciler.model.problems import UserError
 
 UNKNOWN_HOLDER = "another process"
+RESTORE_IT = "restore it from a backup; or move all of it away, and `reconcile` offers to rebuild it from EMR"
 
 
 class StoreError(UserError):
@@ -24,6 +25,10 @@ class Conflict(Exception):
 class LockTaken(Exception):
     """Its text says who holds the lock, and since when."""
 
+    def __init__(self, holder: str, since: float = 0) -> None:
+        super().__init__(holder)
+        self.since = since  # 0 if that is not known
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -35,13 +40,13 @@ class Store(Protocol):
     location: str
 
     def read_all(self) -> Mapping[str, Stored]:
-        """Every document as it is now. Creates nothing, and fetches only what changed."""
+        """Every document as it is now, damaged or not. Creates nothing, and fetches only what changed."""
 
     def swap(self, key: str, body: str, expected: str | None) -> str:
         """Durably replace version `expected` (None: no such document) and return the new version."""
 
-    def acquire(self, holder: str) -> None:
-        """Take the lock or raise LockTaken."""
+    def acquire(self, holder: str, is_working: Callable[[], bool] = ...) -> None:
+        """Take the lock or raise LockTaken. A lock that can expire is renewed only while `is_working`."""
 
     def holds_lock(self) -> bool:
         """Whether the lock is still ours. Cheap enough to ask before every write."""

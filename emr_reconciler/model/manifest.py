@@ -1,14 +1,16 @@
 """A valid job flow, and what follows from it: its steps, its request and its digests."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from emr_reconciler.model import bootstrap, fixed
 from emr_reconciler.model.base import Json, camel, digest, fold
+from emr_reconciler.model.job_code import JobFile
 from emr_reconciler.model.marks import stage_names
 from emr_reconciler.model.placeholders import SECRET, find
+from emr_reconciler.model.record import Applied
 from emr_reconciler.model.redaction import Redactor
 from emr_reconciler.model.release import Release
 from emr_reconciler.model.spec import DeclaredStep, Lifecycle, Spec
@@ -58,7 +60,8 @@ class Manifest:
     name: str
     spec: Spec
     file: str
-    job_files: Mapping[str, Callable[[], bytes]] = field(default_factory=dict, compare=False)  # by hash/name
+    job_files: Mapping[str, JobFile] = field(default_factory=dict, compare=False)  # by hash/name
+    document: Json = field(default_factory=dict, compare=False, repr=False)  # with templates and vars filled in
 
     @property
     def lifecycle(self) -> Lifecycle:
@@ -126,6 +129,13 @@ class Manifest:
         cluster = self.spec.to_api(exclude={"extends", "lifecycle", "name", "tags", "steps"})
         cluster["Instances"].pop("TerminationProtected", None)
         return digest(cluster, [step.digest for step in self.steps if not step.setup])
+
+    @cached_property
+    def applied(self) -> Applied:
+        """As the ledger keeps it. The vars go last, since a var's name can show that its value is a password."""
+        document = self.redactor.data(self.document)
+        document.pop("vars", None)
+        return Applied(self.digest, self.file, document, {name: file.path for name, file in self.job_files.items()})
 
     def ignores(self, path: str) -> bool:
         return any(fixed.within(path, pattern) for pattern in self.lifecycle.ignore)

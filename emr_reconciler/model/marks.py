@@ -1,6 +1,6 @@
 """What we leave in EMR so that it can be recognised without the ledger: cluster tags and step markers.
 
-Both carry a format version, and every later release must go on reading version 1.
+Both carry a format version, and every later release must go on reading the earlier ones.
 """
 
 import re
@@ -9,11 +9,12 @@ from typing import Literal, TypeAlias, cast
 
 TAG_PREFIX = "emr-reconciler"
 OWNER_TAG, ID_TAG, TOKEN_TAG = f"{TAG_PREFIX}/owner", f"{TAG_PREFIX}/id", f"{TAG_PREFIX}/token"
+DEFAULT_OWNER = "default"
 MARKER_LENGTH = len(" [er1.12345678.12345678.12345678]")
 
 Mode: TypeAlias = Literal["cluster", "job", "fed"]
 
-_TOKEN = re.compile(r"v1:(\w+):(cluster|job|fed):(\w*):(\w+)")
+_TOKEN = re.compile(r"(?:v1|v2:(\w+)):(\w+):(cluster|job|fed):(\w*):(\w+)")
 _STAGE = re.compile(r"(.*) \((\d+)/(\d+)\)", re.DOTALL)
 _MARKER = re.compile(r"(.*) \[er1\.(\w{8})\.(\w{8})\.(\w{8})\]", re.DOTALL)
 
@@ -26,9 +27,14 @@ class Ownership:
     mode: Mode = "cluster"
     run_key: str = ""
     work_digest: str = ""
+    ledger: str = ""  # the id of the ledger that wrote the tag; format 1 has none
+
+    @property
+    def origin(self) -> str:
+        return self.ledger or format_1_origin(self.id)
 
     def tags(self) -> list[dict[str, str]]:
-        token = f"v1:{self.token}:{self.mode}:{self.run_key}:{self.work_digest}"
+        token = f"v2:{self.ledger}:{self.token}:{self.mode}:{self.run_key}:{self.work_digest}"
         pairs = {OWNER_TAG: self.owner, ID_TAG: self.id, TOKEN_TAG: token}
         return [{"Key": key, "Value": value} for key, value in pairs.items()]
 
@@ -37,8 +43,14 @@ class Ownership:
         if OWNER_TAG not in tags or ID_TAG not in tags:
             return None
         if match := _TOKEN.fullmatch(tags.get(TOKEN_TAG, "")):
-            return cls(tags[OWNER_TAG], tags[ID_TAG], match[1], cast(Mode, match[2]), match[3], match[4])
+            ledger, token, mode, run_key, work_digest = match.groups("")
+            return cls(tags[OWNER_TAG], tags[ID_TAG], token, cast(Mode, mode), run_key, work_digest, ledger)
         return cls(tags[OWNER_TAG], tags[ID_TAG], "")
+
+
+def format_1_origin(job_flow: str) -> str:
+    """Nothing shows which format 1 tags came from one ledger, so each job flow counts as a ledger of its own."""
+    return f"v1/{job_flow}"
 
 
 @dataclass(frozen=True)

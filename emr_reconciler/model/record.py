@@ -1,6 +1,6 @@
 """What the ledger holds: one record for each manifest, and a head. Times are seconds since the epoch.
 
-This is format 1. Every later release must open it whole; a change needs a new FORMAT and a migration.
+This is format 2. Every later release must open a released format whole; see ledger/migrations.py.
 """
 
 from dataclasses import dataclass, field
@@ -8,11 +8,12 @@ from typing import Literal, TypeAlias
 
 from pydantic import TypeAdapter
 
-from emr_reconciler.model.base import digest
-from emr_reconciler.model.marks import Mode, chain_of
+from emr_reconciler.model.base import Json, digest
+from emr_reconciler.model.marks import Mode, Ownership, chain_of
 from emr_reconciler.model.observed import ACTIVE_STATES, ACTIVE_STEP_STATES
 
-FORMAT = 1
+FORMAT = 2
+STALLED_AFTER = 900  # seconds without an answer from EMR, after one was due
 JOB = ""  # the trigger of a whole transient job, beside those of steps
 
 # SENDING is an open intent. NOT_RUN never started, through no choice of anyone's, and goes again.
@@ -24,6 +25,7 @@ Verdict: TypeAlias = Literal["retry", "skip"]
 Kind: TypeAlias = Literal[
     "error", "failed", "held", "blocked", "orphan", "twin", "overdue", "retrying", "waiting", "unsourced", "note"
 ]
+DISMISS_CLAIMS = "claims"  # as a finding's `retry`
 NEEDS_A_PERSON = ("failed", "held", "blocked", "orphan", "twin", "overdue")
 TROUBLE = ("error", *NEEDS_A_PERSON)
 UNDER_WAY = ("retrying", "waiting")
@@ -211,6 +213,25 @@ class FailedLaunches:
     inputs: str  # an edit or a new slot starts the count again
 
 
+@dataclass(frozen=True, slots=True)
+class Applied:
+    """The last valid version of a manifest. It runs while the source cannot give a newer one."""
+
+    digest: str  # of the manifest itself, so the document has another if a password was masked in it
+    file: str
+    document: Json | None = None  # with templates and vars filled in; format 1 kept none
+    job_files: dict[str, str] = field(default_factory=dict)  # paths in the source, by hash/name
+
+
+@dataclass(frozen=True, slots=True)
+class Loss:
+    """What this job flow did was lost, so work that has left no trace in EMR may still have run."""
+
+    of: Literal["ledger", "record"]
+    until: float = 0  # a lost record knew of no slot after this
+    searched: bool = True  # EMR has been searched for the job flow's clusters since
+
+
 @dataclass(slots=True)
 class Status:
     """The last plan, for `status`, the page, and passes that have no cause to look again."""
@@ -231,7 +252,8 @@ class Record:
     name: str
     format: int = 0  # has no true default, so that it is always written
     declared: bool = False  # this ledger has seen its manifest
-    revision: str = ""
+    revision: str = ""  # the last in which its manifest was valid
+    applied: Applied | None = None  # None once the manifest is known to be gone
     work_digest: str = ""
     transient: bool = False
     suspended: bool = False
@@ -250,7 +272,9 @@ class Record:
     runs: dict[str, JobRun] = field(default_factory=dict)
     attempts: dict[str, Attempt] = field(default_factory=dict)
     failed_launches: FailedLaunches | None = None
-    amnesia: bool = False  # the ledger was lost: work without a trace may have run
+    last_sent: float = 0  # when EMR last took a launch or steps. It never goes down, unless the record is restored
+    loss: Loss | None = None
+    claims_dismissed_at: float = 0  # by `resolve`: other ledgers' clusters from before then do not block it
     renamed_from: str | None = None  # the id that it looks like; empty once `resolve` has settled that
     verdict: Verdict | None = None  # from `resolve`, until a plan has used it
     awaits_approval: bool = False  # it stays blocked, even if the set that it was one of has shrunk since
@@ -267,7 +291,12 @@ class Record:
         return RECORD.dump_json(self, exclude_defaults=True).decode()
 
     def copy(self) -> "Record":
-        return RECORD.validate_json(self.encode())
+        copied = RECORD.validate_json(RECORD.dump_json(self, exclude={"applied"}, exclude_defaults=True))
+        copied.applied = self.applied  # large, and never changed
+        return copied
+
+    def has_sent(self, token: str) -> bool:
+        return any(launch and launch.token == token for launch in (*self.past, self.cluster))
 
     @property
     def open_cluster(self) -> Launch | None:
@@ -299,6 +328,17 @@ class Record:
         self.events.append(Event(at, kind, text, revision))
 
 
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """The newest cluster that another ledger was seen to run under one job flow's id."""
+
+    owner: str
+    origin: str  # that ledger, as Ownership.origin names it
+    job_flow: str
+    cluster_id: str
+    created_at: float
+
+
 @dataclass(slots=True)
 class Head:
     """Whose ledger this is, and what holds for all its records."""
@@ -307,7 +347,12 @@ class Head:
     region: str
     owner: str
     source: str
+    id: str  # random; it rides in the token tag of every cluster that this ledger launches or adopts
     format: int = FORMAT
+    inherited: dict[str, float] = field(default_factory=dict)  # by origin: its clusters up to this time are ours
+    claims: list[Claim] = field(default_factory=list)
+    separate_from: list[str] = field(default_factory=list)  # owners that, by `approve`, may run the same ids
+    last_sent: dict[str, float] = field(default_factory=dict)  # of every record, so that a lost or old one shows
     revision: str = ""
     surveyed_at: float | None = None  # every cluster created well before this has been looked at
     strangers: list[str] = field(default_factory=list)  # ids that were looked at and need no second look
@@ -315,8 +360,21 @@ class Head:
     unread_until: float = 0  # when EMR will have forgotten those
     lost: bool = False  # being rebuilt
     audit_interval: float = 0
-    problems: list[str] = field(default_factory=list)  # of the source, or of the pass as a whole
+    looked_at: float = 0  # when a pass last had an answer from EMR
+    interval: float = 0  # between the polls of a daemon; 0 under cron
+    failure: str | None = None  # why the last pass failed
+    problems: list[str] = field(default_factory=list)  # of the source
+    warnings: list[str] = field(default_factory=list)  # of what is wrong and stops nothing
     alerted: dict[str, str] = field(default_factory=dict)  # what was announced, and what is yet to be delivered
+
+    def stalled_for(self, now: float, since: float = 0) -> float | None:
+        """How long no pass has looked at EMR, if that is too long. Nothing was due before `since`."""
+        due_at = max(self.looked_at + self.interval, since)
+        return now - self.looked_at if now - due_at > STALLED_AFTER else None
+
+    def owns(self, tags: Ownership, created_at: float) -> bool:
+        """Whether these tags are this ledger's, or those of one that it took over."""
+        return tags.owner == self.owner and (tags.ledger == self.id or created_at <= self.inherited.get(tags.origin, 0))
 
 
 RECORD = TypeAdapter(Record)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 from emr_reconciler.model.base import Json
-from emr_reconciler.model.record import JOB, NEEDS_A_PERSON, TROUBLE, UNDER_WAY, Change, Finding, Record
+from emr_reconciler.model.record import JOB, NEEDS_A_PERSON, TROUBLE, UNDER_WAY, Change, Finding, Head, Record
 from emr_reconciler.model.times import iso, span
 
 Health = Literal["failed", "held", "degraded", "progressing", "healthy", "succeeded", "scheduled", "suspended", "ended"]
@@ -62,7 +62,8 @@ def report(record: Record) -> Report:
     kinds: set[str] = {finding.kind for finding in status.findings}
     slots = [trigger.next_slot for trigger in record.triggers.values() if trigger.next_slot]
     scheduled = not (record.suspended or record.absent or record.left_at)
-    next_slot = min(slots) if slots and scheduled else None
+    stopped = status.wake_at is None and not kinds.isdisjoint(("error", "unsourced", "blocked"))
+    next_slot = min(slots) if slots and scheduled and not stopped else None
     return Report(
         id=record.id,
         name=record.name,
@@ -88,7 +89,19 @@ def reports(records: Iterable[Record]) -> list[Report]:
     return sorted(shown, key=lambda each: (not (each.needs_a_person or each.has_error), each.name.lower(), each.id))
 
 
-def audit_warning(records: Iterable[Record], interval: float, now: float) -> str | None:
+def errors(head: Head) -> list[str]:
+    """Those of the source, and of the controller as a whole."""
+    return [*head.problems, *([f"the last pass failed: {head.failure}"] if head.failure else [])]
+
+
+def warnings(head: Head, records: Iterable[Record], now: float) -> list[str]:
+    found = [*head.warnings, _audit_warning(records, head.audit_interval, now)]
+    if head.looked_at and (stalled := head.stalled_for(now)):
+        found.append(f"no pass has looked at EMR for {span(stalled)}, so nothing newer is known and no slot has run")
+    return list(filter(None, found))
+
+
+def _audit_warning(records: Iterable[Record], interval: float, now: float) -> str | None:
     """Says so if drift could have gone unseen for longer than --audit-interval."""
     active = (record for record in records if record.open_cluster and record.open_cluster.active)
     late = [age for record in active if (age := now - (record.audited_at or now)) > interval > 0]

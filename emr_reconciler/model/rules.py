@@ -49,6 +49,10 @@ def faults(manifest: Manifest, max_instances: int | None, unread: Collection[Fie
             yield from _size(manifest, max_instances)
 
 
+def is_too_large(manifest: Manifest, max_instances: int | None) -> bool:
+    return max_instances is not None and any(_size(manifest, max_instances))
+
+
 def _names(manifest: Manifest) -> Iterator[Fault]:
     if not IDENTIFIER.fullmatch(manifest.id):
         rule = "may hold only ASCII letters, digits, `.`, `_` and `-`, at most 128"

@@ -49,7 +49,7 @@ def pending(draft: Draft) -> bool:
         advice = f"`import {wanted}` prints a manifest that agrees"
         draft.report("blocked", f"cannot adopt {wanted}: it differs in {baseline.field_list(changes)}; {advice}")
     else:
-        changes = [Change("owner", None, draft.situation.owner)]
+        changes = [Change("owner", None, draft.situation.head.owner)]
         draft.act(Action("adopt", "AddTags", {"ResourceId": wanted}, f"lifecycle.adopt names {wanted}", tuple(changes)))
     return True
 
@@ -61,7 +61,10 @@ def _obstacle(draft: Draft, described: Item | None) -> str | None:
         return "it has ended; remove lifecycle.adopt to launch a new cluster, which runs every step"
     holder = Ownership.read(described.tags)
     if holder and not learning.bears_our_tags(draft, described):
-        return f"it belongs to job flow {holder.id!r} of owner {holder.owner!r}; release it there first"
+        where = (
+            " in another ledger" if (holder.owner, holder.id) == (draft.situation.head.owner, draft.record.id) else ""
+        )
+        return f"it belongs to job flow {holder.id!r} of owner {holder.owner!r}{where}; release it there first"
     return None
 
 

@@ -7,8 +7,9 @@ from typing import Literal
 from emr_reconciler.model.actions import Action
 from emr_reconciler.model.manifest import Manifest
 from emr_reconciler.model.observed import Observed, Part
-from emr_reconciler.model.record import Change, Finding, Kind, Launch, Record
+from emr_reconciler.model.record import Change, Finding, Head, Kind, Launch, Record
 from emr_reconciler.model.redaction import Redactor
+from emr_reconciler.planning.claims import Dispute
 
 OVERDUE_SECONDS = 3600  # a wait that has lasted this long needs a person
 
@@ -19,19 +20,26 @@ class Guard:
 
     prune: bool = False
     grace: float = 0  # how long an absence must last to be believed
-    distrust: Literal["broken", "empty"] | None = None  # why a missing manifest cannot be taken as removed
+    distrust: Literal["unfetched", "broken", "empty"] | None = None  # why a missing manifest may not be a removed one
+    last_valid: Literal["kept", "missing"] | None = None  # what became of its last valid version, if that is needed
+    dispute: Dispute | None = None  # another ledger runs a cluster under its id
     may_end: bool = False  # by pruning, replacement or losing keep-alive
     approval: str | None = None  # the digest that `approve` needs before this cluster may end
     approval_for: str = ""
     renamed_from: str | None = None
     renamed_to: str | None = None
 
+    @property
+    def may_be_outdated(self) -> bool:
+        """Whether somebody may have edited the manifest that we have. Nothing is ended on such a one."""
+        return self.distrust == "unfetched" or self.last_valid == "kept"
+
 
 @dataclass(frozen=True)
 class Situation:
     now: float
     revision: str
-    owner: str
+    head: Head
     guard: Guard
     settle: float
     surveyed_at: float | None  # when this controller last began a search for its clusters that it completed

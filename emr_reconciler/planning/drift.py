@@ -8,7 +8,7 @@ from emr_reconciler.model.live import IDLE_TIMEOUT, KEEP_ALIVE, POLICIES, PROTEC
 from emr_reconciler.model.observed import Part
 from emr_reconciler.model.record import Change
 from emr_reconciler.model.wording import plural
-from emr_reconciler.planning import capacity, steps
+from emr_reconciler.planning import capacity, outages, steps
 from emr_reconciler.planning.comparing import compare
 from emr_reconciler.planning.draft import Draft
 
@@ -43,6 +43,8 @@ def protection(draft: Draft) -> None:
 def _switch(draft: Draft, switch: Switch) -> None:
     declared = None if draft.manifest.ignores(switch.path) else switch.declared(draft.manifest.request)
     actual = described(draft).get(switch.field, switch.unset)
+    if switch.path == PROTECTION and actual and declared is False and outages.puts_off(draft, "lifting protection"):
+        return
     if switch.path == PROTECTION and (declared is not None or draft.manifest.ignores(PROTECTION)):
         draft.record.baseline.protected = bool(declared)
     if declared is not None and declared != actual and not switch.path.startswith(draft.seen.unshown):

@@ -6,7 +6,7 @@ from emr_reconciler.model.observed import Part
 from emr_reconciler.model.record import Change
 from emr_reconciler.model.times import iso
 from emr_reconciler.model.wording import counted
-from emr_reconciler.planning import cancelling, drift, step_history
+from emr_reconciler.planning import cancelling, drift, outages, step_history
 from emr_reconciler.planning.draft import OVERDUE_SECONDS, Draft
 
 
@@ -20,7 +20,7 @@ def still_active(draft: Draft) -> bool:
 
 
 def absent(draft: Draft) -> None:
-    if draft.record.open_cluster and still_active(draft):
+    if draft.record.open_cluster and still_active(draft) and not outages.puts_off(draft, f"ending {draft.cluster_id}"):
         drift.protection(draft)
         if _unprotected(draft):
             _terminate(draft, "lifecycle.state is absent", [])
@@ -28,7 +28,9 @@ def absent(draft: Draft) -> None:
 
 def orphan(draft: Draft) -> None:
     record, guard = draft.record, draft.guard
-    if guard.distrust == "broken" and (record.open_cluster or not record.left_at):
+    if guard.last_valid == "missing":
+        return
+    if guard.distrust in ("unfetched", "broken") and (record.open_cluster or not record.left_at):
         draft.report("unsourced", "it has no valid manifest while the source has errors, so it is left as it is")
         return
     if not record.open_cluster or not still_active(draft):
@@ -87,6 +89,8 @@ def release(draft: Draft, reason: str) -> bool:
 
 
 def _approved(draft: Draft) -> bool:
+    if outages.puts_off(draft, f"ending {draft.cluster_id}"):
+        return False
     if digest := draft.guard.approval:
         draft.report("blocked", f"{draft.cluster_id} {draft.guard.approval_for}; `approve {digest}` allows it")
     elif not draft.guard.may_end:

@@ -1,7 +1,7 @@
 """What can be judged only across all job flows: mass terminations, renames, and whether to trust an absence."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from emr_reconciler.model.base import Json, digest
@@ -16,10 +16,15 @@ JUST_LEFT = 86_400
 
 
 def judge(
-    manifests: Mapping[str, Manifest], records: Mapping[str, Record], usual: Guard, now: float
+    manifests: Mapping[str, Manifest],
+    records: Mapping[str, Record],
+    usual: Guard,
+    now: float,
+    invalid: Collection[str] = (),
 ) -> dict[str, Guard]:
-    """The guards of the job flows that differ from `usual`."""
-    guards = {id: replace(usual, **roles) for id, roles in _renames(manifests, records, now).items()}
+    """The guards of the job flows that differ from `usual`. The `invalid` ones may have been renamed."""
+    valid = {id: manifest for id, manifest in manifests.items() if id not in invalid}
+    guards = {id: replace(usual, **roles) for id, roles in _renames(valid, records, now).items()}
     ending = {
         id: record.cluster.id
         for id, record in records.items()

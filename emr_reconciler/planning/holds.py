@@ -1,7 +1,7 @@
-"""Work that may already have run under another name, or before the ledger was lost, waits for `resolve`."""
+"""Work that may already have run under another name, or before its record was lost, waits for `resolve`."""
 
 from emr_reconciler.model.manifest import Step
-from emr_reconciler.model.record import JOB, JobRun, StepRun, Verdict
+from emr_reconciler.model.record import JOB, JobRun, StepRun, Trigger, Verdict
 from emr_reconciler.planning.draft import Draft
 from emr_reconciler.planning.guards import JUST_LEFT
 
@@ -21,9 +21,9 @@ def whole_job_flow(draft: Draft) -> bool:
         if record.verdict == "skip":
             _hold_untraced(draft, f"it ran as {record.renamed_from!r}", "skip")
         record.renamed_from = ""
-    if record.amnesia:
-        _hold_untraced(draft, "the ledger was lost, and EMR shows no trace of it")
-        record.amnesia = False
+    if record.loss:
+        _hold_untraced(draft, f"the {record.loss.of} was lost, and EMR shows no trace of it")
+        record.loss = None
     if not draft.manifest.transient:
         _carry_over_a_held_run(draft)
         _hold_renamed_steps(draft)
@@ -43,13 +43,20 @@ def _hold_untraced(draft: Draft, reason: str, verdict: Verdict | None = None, on
     record, manifest = draft.record, draft.manifest
     if manifest.transient:
         trigger = record.trigger(JOB)
-        if trigger.armed and not (record.open_cluster and record.open_cluster.run_key == trigger.key):
+        if _may_have_run(draft, trigger) and not (record.open_cluster and record.open_cluster.run_key == trigger.key):
             record.runs.setdefault(trigger.key, JobRun("unknown", manifest.work_digest, reason, verdict=verdict))
         return
     for step in (step for step in manifest.steps if not only or step.name in only):
         trigger = record.trigger(step.declared.name)
-        if trigger.armed and not step.per_cluster and not record.step_run(step.name, trigger.key):
+        if _may_have_run(draft, trigger) and not step.per_cluster and not record.step_run(step.name, trigger.key):
             _hold_step(draft, step, reason).verdict = verdict
+
+
+def _may_have_run(draft: Draft, trigger: Trigger) -> bool:
+    """A slot that came after the record was lost cannot have."""
+    loss = draft.record.loss
+    came_since = loss and loss.of == "record" and trigger.slot and trigger.slot > loss.until
+    return trigger.armed and not came_since
 
 
 def _hold_step(draft: Draft, step: Step, reason: str) -> StepRun:

@@ -17,7 +17,7 @@ from emr_reconciler.planning.draft import Situation
 from emr_reconciler.planning.launching import launch_inputs
 from emr_reconciler.planning.outcomes import count_failed_launch
 
-LONGEST_CALL = 40
+LONGEST_CALL = 60  # the deadlines of the call and of the ledger writes on either side of it
 
 
 def intend(before: Record, manifest: Manifest | None, action: Action, token: str, at: Situation) -> tuple[Record, Json]:
@@ -37,10 +37,12 @@ def intend(before: Record, manifest: Manifest | None, action: Action, token: str
     return record, params
 
 
-def accepted(intended: Record, action: Action, reply: Json) -> Record:
+def accepted(intended: Record, action: Action, reply: Json, at: Situation) -> Record:
     record = intended.copy()
     record.sending_until = None
     record.baseline.applied |= action.applies
+    if action.verb in ("launch", "submit"):
+        record.last_sent = max(record.last_sent, at.now)
     if failed := [each for each in reply.get("CancelStepsInfoList", ()) if each.get("Status") == "FAILED"]:
         record.attempts[action.fingerprint].error = failed[0].get("Reason") or "it gave no reason"
     if action.verb == "launch" and record.cluster:
@@ -77,7 +79,7 @@ def _claim(record: Record, manifest: Manifest, action: Action, token: str, at: S
     trigger = record.trigger(JOB) if manifest.transient else Trigger()
     mode: Mode = ("fed" if manifest.fed else "job") if manifest.transient else "cluster"
     run_key = trigger.key if manifest.transient else ""
-    ownership = Ownership(at.owner, record.id, token, mode, run_key, manifest.work_digest)
+    ownership = Ownership(at.head.owner, record.id, token, mode, run_key, manifest.work_digest, at.head.id)
     if action.verb == "launch":
         launch = Launch(token, mode, manifest.cluster_name, at.now, run_key=run_key, work_digest=manifest.work_digest)
         launch.run_id, launch.slot, launch.attempt = trigger.run_id, trigger.slot, action.attempt

@@ -8,6 +8,7 @@ from emr_reconciler.model.record import Baseline, Found, Launch
 from emr_reconciler.model.times import iso
 from emr_reconciler.planning import outcomes, step_history
 from emr_reconciler.planning.draft import Draft
+from emr_reconciler.planning.recognising import is_another_ledgers
 
 
 def catch_up(draft: Draft) -> bool:
@@ -48,6 +49,7 @@ def _follow(draft: Draft) -> bool:
             return True
         until = iso(cluster.sent_at + settle)
         draft.report("waiting", f"the launch got no reply; looking for its cluster until {until}")
+        draft.provisional = draft.now >= cluster.sent_at + settle
         draft.poll = True
         return False
     if not draft.has(Part.CLUSTER):
@@ -95,8 +97,10 @@ def _absorb(draft: Draft, described: Item) -> bool:
 
 
 def bears_our_tags(draft: Draft, described: Item) -> bool:
-    ownership = Ownership.read(described.tags)
-    return bool(ownership and (ownership.owner, ownership.id) == (draft.situation.owner, draft.record.id))
+    tags, head = Ownership.read(described.tags), draft.situation.head
+    if tags is None or (tags.owner, tags.id) != (head.owner, draft.record.id):
+        return False
+    return not is_another_ledgers(head, draft.record, tags, described.time("Creation") or draft.now)
 
 
 def _under_way(draft: Draft) -> bool:

@@ -8,8 +8,8 @@ from emr_reconciler.model.actions import Action, Plan
 from emr_reconciler.model.base import digest
 from emr_reconciler.model.manifest import Manifest
 from emr_reconciler.model.observed import Observed
-from emr_reconciler.model.record import Record, Status
-from emr_reconciler.planning import adoption, clusters, ending, holds, jobs, learning, pausing, steps, triggers
+from emr_reconciler.model.record import DISMISS_CLAIMS, Loss, Record, Status
+from emr_reconciler.planning import adoption, clusters, ending, holds, jobs, learning, outages, pausing, steps, triggers
 from emr_reconciler.planning.draft import Draft, Guard, Situation
 
 KEPT_EVENTS = 50
@@ -21,29 +21,46 @@ ADOPTION_RETRY = 1800
 def plan(manifest: Manifest | None, record: Record, observed: Mapping[str, Observed], situation: Situation) -> Plan:
     draft = Draft(manifest, record, observed, situation)
     _note_presence(draft)
-    draft.decided = learning.catch_up(draft)
+    draft.decided = _is_searched(draft) and learning.catch_up(draft)
     if draft.decided:
         _decide(draft)
+    outages.report(draft)
     actions = pausing.actions_to_send(draft)
-    _summarise(draft, actions, inputs_digest(manifest, situation.guard))
+    _summarise(draft, actions, inputs_digest(manifest, draft.record, situation.guard))
     _forget_the_oldest(draft.record)
     return Plan(draft.record, actions, tuple(draft.needs))
 
 
-def inputs_digest(manifest: Manifest | None, guard: Guard) -> str:
+def inputs_digest(manifest: Manifest | None, record: Record | None, guard: Guard) -> str:
     """While this and the cluster stay the same, so does the plan."""
-    return f"{manifest.digest if manifest else ''}.{_guard_digest(guard, manifest is not None)}"
+    if manifest:  # a broken file elsewhere, or --prune, is no cause to look at it
+        dispute = guard.dispute and guard.dispute.text
+        return (
+            f"{manifest.digest}.{_digest(guard.may_end, guard.approval, guard.renamed_from, guard.last_valid, dispute)}"
+        )
+    if record and record.left_at and not record.open_cluster:  # nothing in the source can matter to it any more
+        return ".removed"
+    return f".{_digest(repr(guard))}"
 
 
 @lru_cache(maxsize=256)
-def _guard_digest(guard: Guard, declared: bool) -> str:
-    """A broken file elsewhere, or --prune, is no cause to look at a job flow that has its manifest."""
-    return digest(guard.may_end, guard.approval, guard.renamed_from, length=8) if declared else digest(repr(guard))
+def _digest(*values: object) -> str:
+    return digest(*values, length=8)
+
+
+def _is_searched(draft: Draft) -> bool:
+    """A record that was lost must have all its clusters back before it learns from any, since their order matters."""
+    if waits := bool(draft.declared and draft.record.loss and not draft.record.loss.searched):
+        draft.report("waiting", "its record was lost, and is being rebuilt from EMR")
+        draft.provisional = True
+    return not waits
 
 
 def _decide(draft: Draft) -> None:
     if not draft.declared:
         ending.orphan(draft)
+    elif dispute := draft.guard.dispute:
+        draft.report("blocked", dispute.text, DISMISS_CLAIMS if dispute.can_be_dismissed else None)
     elif draft.manifest.lifecycle.suspend:
         draft.report("note", "suspended: nothing is changed until lifecycle.suspend is removed")
     elif not draft.record.renamed_from and adoption.pending(draft):
@@ -58,20 +75,29 @@ def _decide(draft: Draft) -> None:
 
 def _note_presence(draft: Draft) -> None:
     """Keep what is needed once the manifest is gone, and by commands that have no source."""
-    record = draft.record
+    record, guard = draft.record, draft.guard
     record.sending_until = None
     if not draft.declared:
-        if not draft.guard.distrust:
+        if guard.last_valid != "missing":
+            record.applied = None
+        if not guard.distrust:
             record.left_at = record.left_at or draft.now
         return
     manifest = draft.manifest
-    record.name, record.declared, record.left_at = manifest.name, True, None
+    record.name, record.left_at = manifest.name, None
+    if not record.declared and guard.dispute:  # until that is settled, it may be another ledger's job flow
+        return
+    if not record.declared and draft.situation.head.lost:
+        record.loss = record.loss or Loss("ledger")
+    record.declared = True
+    if not record.applied or (record.applied.digest, record.applied.file) != (manifest.digest, manifest.file):
+        record.applied = manifest.applied
     record.revision, record.work_digest = draft.situation.revision, manifest.work_digest
     record.suspended, record.absent = manifest.lifecycle.suspend, manifest.lifecycle.state == "absent"
     record.transient, record.drain_timeout = manifest.transient, manifest.lifecycle.drain_timeout
     record.secret_ids = sorted({*record.secret_ids, *manifest.secret_ids})
-    if record.renamed_from != "":
-        record.renamed_from = draft.guard.renamed_from
+    if record.renamed_from != "" and (guard.renamed_from or not guard.may_be_outdated):
+        record.renamed_from = guard.renamed_from
 
 
 def _summarise(draft: Draft, actions: tuple[Action, ...], inputs: str) -> None:
@@ -95,7 +121,7 @@ def _summarise(draft: Draft, actions: tuple[Action, ...], inputs: str) -> None:
         poll=draft.poll,
         steps_done=done,
         steps_total=total,
-        approval=draft.guard.approval,
+        approval=draft.guard.dispute.approval if draft.guard.dispute else draft.guard.approval,
     )
 
 

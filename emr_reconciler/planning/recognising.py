@@ -2,7 +2,12 @@
 
 from emr_reconciler.model.marks import Ownership
 from emr_reconciler.model.observed import ENDED_STATES, Item
-from emr_reconciler.model.record import Found, Record
+from emr_reconciler.model.record import Found, Head, Record
+
+
+def is_another_ledgers(head: Head, record: Record | None, tags: Ownership, created_at: float) -> bool:
+    """Tags with no token were copied by hand, and are no ledger's."""
+    return bool(tags.token) and not (head.owns(tags, created_at) or (record and record.has_sent(tags.token)))
 
 
 def recognise(before: Record, cluster: Item, tags: Ownership, now: float, revision: str) -> tuple[Record, bool]:
@@ -17,7 +22,7 @@ def recognise(before: Record, cluster: Item, tags: Ownership, now: float, revisi
     record.status.inputs = ""
     if sent and sent is record.cluster and sent.id is None:
         sent.id, sent.state, sent.closed, sent.ended_at, sent.outcome = (cluster.id, "STARTING", False, None, None)
-        record.baseline.unread = True
+        record.baseline.unread, record.last_sent = True, max(record.last_sent, sent.sent_at)
         record.log(now, "recovered", f"found {cluster.id}, the launch that got no reply", revision)
         return record, False
     if not live and (sent or (latest and created_at < latest.sent_at)):

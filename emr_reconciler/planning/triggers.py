@@ -1,7 +1,7 @@
 """Brings each runId and schedule up to date. Work is due when its trigger's key has no outcome yet."""
 
 from emr_reconciler.model.record import JOB, JobRun, Record, StepRun, Trigger
-from emr_reconciler.model.schedule import slots_after
+from emr_reconciler.model.schedule import slot_before, slots_after
 from emr_reconciler.model.times import iso
 from emr_reconciler.model.wording import counted
 from emr_reconciler.planning.draft import Draft
@@ -58,7 +58,10 @@ def _advance(draft: Draft, scope: str, run_id: str | None, cron: str | None, tim
             trigger.skipped += 1
             draft.log("skipped", f"{_subject(scope)} skipped 1 slot, as its schedule was edited: {iso(trigger.slot)}")
         trigger.cron, trigger.time_zone, trigger.slot, trigger.armed = cron, time_zone, None, False
-        trigger.next_slot = next(slots_after(cron, time_zone, draft.now), None)
+        if draft.record.loss and draft.record.loss.of == "record":  # the schedule is not new, only forgotten
+            trigger.next_slot = slot_before(cron, time_zone, draft.now + 1)
+        else:
+            trigger.next_slot = next(slots_after(cron, time_zone, draft.now), None)
     if trigger.next_slot and trigger.next_slot <= draft.now:
         _move_to_latest_slot(draft, scope, trigger, cron, trigger.next_slot)
     if trigger.next_slot:

@@ -1,7 +1,7 @@
 """What `resolve` and `approve` write. They change only the record; the next pass acts on it."""
 
 from emr_reconciler.model.problems import UserError
-from emr_reconciler.model.record import JOB, Finding, Record, StepRun, Verdict
+from emr_reconciler.model.record import DISMISS_CLAIMS, JOB, Finding, Record, StepRun, Verdict
 from emr_reconciler.model.spelling import did_you_mean
 from emr_reconciler.model.times import iso
 from emr_reconciler.planning.triggers import overtaken_failures
@@ -20,6 +20,10 @@ def _editable(record: Record, now: float) -> Record:
 def resolve(before: Record, verdict: Verdict, step: str | None, now: float) -> tuple[Record, list[str]]:
     """The new record, and what was resolved."""
     record = _editable(before, now)
+    if step is None and verdict == "retry" and any(each.retry == DISMISS_CLAIMS for each in record.status.findings):
+        record.claims_dismissed_at = now
+        record.log(now, "resolved", "retry: the other ledger has moved away", record.revision)
+        return _due_at_once(record, "resolved with --retry"), ["its work, now that the other ledger has moved away"]
     stuck = _stuck_steps(record)
     if step is not None and step not in stuck:
         advice = did_you_mean(step, stuck, f"; these are: {', '.join(stuck)}" if stuck else "")

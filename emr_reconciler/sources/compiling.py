@@ -49,7 +49,9 @@ def compile_job_flow(
     manifest = None
     if document:
         name = document.metadata.name
-        manifest = Manifest(document.metadata.id or name, name, document.spec, layers[-1].file, files.readers)
+        manifest = Manifest(
+            document.metadata.id or name, name, document.spec, layers[-1].file, files.by_address, content
+        )
         found += rules.faults(manifest, max_instances, unread)
     faults += map(substitution.traced, found)
     return Compiled(manifest, files.hashes) if manifest and not (faults or unread) else None, faults

@@ -12,18 +12,21 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
+from emr_reconciler.model.job_code import JobFile
+from emr_reconciler.sources.content import BLOCK_BYTES, Content
 from emr_reconciler.sources.selection import (
     Kind,
     Selection,
     Unreadable,
+    is_manifest_name,
     locate_job_file,
     problem_at,
     refuse_lfs_pointer,
     size_refusal,
 )
-from emr_reconciler.sources.tree import MAX_JOB_FILE_BYTES, MAX_MANIFEST_BYTES, JobFile, SourceError, Tree
+from emr_reconciler.sources.tree import MAX_JOB_FILE_BYTES, MAX_MANIFEST_BYTES, SourceError, Tree
 
 ATTEMPTS = 6
 # Timestamps are coarse (2 s at worst): a file this young can change again and keep its stamp.
@@ -48,7 +51,7 @@ class _Stamp(NamedTuple):
 class _Reading(NamedTuple):
     stamp: _Stamp | None  # None when an equal stamp would not prove equal content
     sha256: str
-    content: bytes
+    content: bytes  # all of a manifest, and the start of anything larger
 
 
 def _refusal(error: OSError) -> Unreadable:
@@ -62,7 +65,7 @@ def _stamp(path: str) -> _Stamp:
         raise _refusal(error) from None
 
 
-def _read(path: str, stamp: _Stamp, limit: int) -> _Reading:
+def _read(path: str, stamp: _Stamp, limit: int, copy: IO[bytes] | None = None) -> _Reading:
     """Reads until the file is the same after as before."""
     for _ in range(ATTEMPTS):
         if not stat.S_ISREG(stamp.mode):
@@ -74,15 +77,17 @@ def _read(path: str, stamp: _Stamp, limit: int) -> _Reading:
             # The flags hold if a link or a FIFO took the file's place since we looked.
             descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             try:
-                content = os.read(descriptor, stamp.size + 1)
+                content = Content(copy)
+                while content.size < stamp.size and (block := os.read(descriptor, min(stamp.size, BLOCK_BYTES))):
+                    content.add(block)
                 after = _Stamp.of(os.fstat(descriptor))
             finally:
                 os.close(descriptor)
         except OSError as error:
             raise _refusal(error) from None
-        if after == stamp and len(content) == stamp.size:
+        if after == stamp and content.size == stamp.size:
             settled = started - stamp.changed > RACY_NANOSECONDS
-            return _Reading(stamp if settled else None, hashlib.sha256(content).hexdigest(), content)
+            return _Reading(stamp if settled else None, content.sha256, content.start)
         stamp = after
     raise Unreadable("keeps changing while it is read")
 
@@ -166,13 +171,14 @@ class _Folder:
 
 class DirectorySource:
     prune_after: float = 120
+    signed = False
 
     def __init__(self, path: Path) -> None:
         self.label = str(path)
         # Links stay unresolved: git-sync points the same path at a new folder for each commit.
         absolute = Path(os.path.normpath(path.absolute()))
         self._identity = str(absolute)
-        self._only = None if path.is_dir() else absolute.name
+        self._only = absolute.name if is_manifest_name(absolute.name) and not path.is_dir() else None
         self.root = absolute.parent if self._only else absolute
         self.consulted_names: set[str] = set()  # of links, their targets and job files, for the watch
         self._manifests: dict[str, _Reading] = {}
@@ -199,10 +205,13 @@ class DirectorySource:
         raise SourceError(f"{self.label} keeps changing while it is read; try again once it is quiet")
 
     def fetch_revision(self, revision: str) -> Tree:
-        tree = self.fetch()
-        if tree.revision != revision:
-            raise SourceError(f"{self.label} is no longer at revision {revision}, and keeps no history")
-        return tree
+        raise SourceError(f"{self.label} keeps no history")
+
+    def job_file(self, revision: str, path: str) -> JobFile:
+        return self._job_file(_Folder(self.root, self.consulted_names), path)
+
+    def may_be(self, identity: str) -> bool:
+        return identity == self._identity
 
     def precedes(self, revision: str, other: str) -> bool:
         return False
@@ -245,16 +254,15 @@ class DirectorySource:
                 self._job_hashes[path] = stamp, sha256
         except Unreadable as cause:
             raise SourceError(f"{path} {cause}") from None
-        return JobFile(sha256, partial(self._job_content, path, sha256))
+        return JobFile(path, sha256, partial(self._copy_job_file, path, sha256))
 
-    def _job_content(self, path: str, sha256: str) -> bytes:
+    def _copy_job_file(self, path: str, sha256: str, copy: IO[bytes]) -> None:
         # A fresh look: after a swap the old folder is gone, but the new one may hold the same file.
         folder = _Folder(self.root, self.consulted_names)
         try:
             real = locate_job_file(folder, path)
-            reading = _read(folder.prefix + real, folder.file_stamps[real], MAX_JOB_FILE_BYTES)
+            reading = _read(folder.prefix + real, folder.file_stamps[real], MAX_JOB_FILE_BYTES, copy)
         except Unreadable as cause:
             raise SourceError(f"{path} {cause}") from None
         if reading.sha256 != sha256:
             raise SourceError(f"{path} changed after it was planned; the next pass takes the new content")
-        return reading.content

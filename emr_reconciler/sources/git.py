@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from emr_reconciler.model.job_code import JobFile
 from emr_reconciler.sources.git_cache import GitCache
 from emr_reconciler.sources.git_commit import CommitVolume
 from emr_reconciler.sources.git_process import local_git
@@ -28,6 +29,13 @@ def _folder(path: str) -> str:
     return "" if folder == "." else folder
 
 
+def _tree_of(volume: CommitVolume, identity: str, commit: str) -> Tree:
+    selection = Selection(volume)
+    volume.load(selection.files.values())
+    files = {path: volume.read(real) for path, real in sorted(selection.files.items())}
+    return Tree(identity, commit, files, tuple(sorted(selection.problems)), volume.job_file)
+
+
 class GitSource:
     prune_after: float = 0
 
@@ -38,6 +46,7 @@ class GitSource:
             raise SourceError(f"--ref {ref!r} is not the name of a branch, a tag or a commit")
         self._folder = _folder(path or "")
         self._allowed_signers = allowed_signers
+        self.signed = bool(allowed_signers)
         if allowed_signers:
             read_signers(allowed_signers)
         self.label = self._describe(self._remote.url, ref or "")
@@ -59,11 +68,26 @@ class GitSource:
 
     def fetch_revision(self, revision: str) -> Tree:
         with self._labelled():
-            if self._identity is None:
-                self._locate()
-            if not _FULL_HASH.fullmatch(revision) or self._cache.obtain_commit(revision) != revision:
-                raise SourceError(f"the repository does not have commit {revision!r}")
-            return self._read(revision)
+            return _tree_of(self._cached(revision), self.label, revision)
+
+    def job_file(self, revision: str, path: str) -> JobFile:
+        with self._labelled():
+            return self._cached(revision).job_file(path)
+
+    def may_be(self, identity: str) -> bool:
+        """Only the remote can say whether --ref is a branch, and which one HEAD is."""
+        base = self._describe(self._remote.identity, "")
+        if self._ref == "HEAD":
+            return identity == base or identity.startswith(f"{base}#")
+        return identity in (base, f"{base}#{self._ref.removeprefix('refs/heads/')}")
+
+    def _cached(self, revision: str) -> CommitVolume:
+        """Shares nothing with `fetch`, which may be waiting for the remote in another thread."""
+        if not _FULL_HASH.fullmatch(revision) or self._cache.find(revision) != revision:
+            raise SourceError(f"this machine has no copy of commit {revision[:12]}")
+        if self._allowed_signers:
+            self._verify(revision, self._allowed_signers)
+        return CommitVolume(self._cache, revision, self._folder, None)
 
     def precedes(self, revision: str, other: str) -> bool:
         if revision == other or not (_FULL_HASH.fullmatch(revision) and _FULL_HASH.fullmatch(other)):
@@ -114,11 +138,7 @@ class GitSource:
             self._verify(commit, self._allowed_signers)
         if not self._tree or (self._tree.revision, self._tree.identity) != (commit, self._identity):
             volume = CommitVolume(self._cache, commit, self._folder, self._volume)
-            selection = Selection(volume)
-            volume.load(selection.files.values())
-            files = {path: volume.read(real) for path, real in sorted(selection.files.items())}
-            self._volume = volume
-            self._tree = Tree(self._identity, commit, files, tuple(sorted(selection.problems)), volume.job_file)
+            self._tree, self._volume = _tree_of(volume, self._identity, commit), volume
         return self._tree
 
     def _verify(self, commit: str, allowed_signers: Path) -> None:

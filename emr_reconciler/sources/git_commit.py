@@ -1,18 +1,19 @@
 """The files of one commit below one folder, read from Git's objects."""
 
-import hashlib
 import io
 import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
+from emr_reconciler.model.job_code import JobFile
+from emr_reconciler.sources.content import Content
 from emr_reconciler.sources.git_cache import GitCache
 from emr_reconciler.sources.git_process import CommandFailed, local_git
 from emr_reconciler.sources.selection import Kind, Unreadable, locate_job_file, refuse_lfs_pointer
-from emr_reconciler.sources.tree import JobFile, SourceError
+from emr_reconciler.sources.tree import SourceError
 
 MAX_LINK_BYTES = 4096
 
@@ -111,15 +112,18 @@ class CommitVolume:
     def job_file(self, path: str) -> JobFile:
         try:
             entry = self._entries[locate_job_file(self, path)]
-            read = partial(self._job_content, entry)
             if entry.object_id not in self._job_hashes:
-                content = read()
-                refuse_lfs_pointer(content)
-                self._job_hashes[entry.object_id] = hashlib.sha256(content).hexdigest()
+                content = self._job_content(entry)
+                refuse_lfs_pointer(content.start)
+                self._job_hashes[entry.object_id] = content.sha256
         except Unreadable as cause:
             raise SourceError(f"{path} {cause}") from None
-        return JobFile(self._job_hashes[entry.object_id], read)
+        return JobFile(path, self._job_hashes[entry.object_id], partial(self._job_content, entry))
 
-    def _job_content(self, entry: _Entry) -> bytes:
-        command = partial(local_git, self._cache.git_dir, "cat-file", "blob", entry.object_id, limit=entry.size)
-        return self._cache.reading(self._commit, command)
+    def _job_content(self, entry: _Entry, copy: IO[bytes] | None = None) -> Content:
+        def read() -> Content:
+            content = Content(copy)
+            local_git(self._cache.git_dir, "cat-file", "blob", entry.object_id, limit=entry.size, sink=content.add)
+            return content
+
+        return self._cache.reading(self._commit, read)

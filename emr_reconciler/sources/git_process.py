@@ -5,12 +5,17 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeAlias
 
+from emr_reconciler.deadlines import if_abandoned
+from emr_reconciler.sources.content import BLOCK_BYTES
 from emr_reconciler.sources.git_remote import PROTOCOLS, Remote
 from emr_reconciler.sources.tree import SourceError
+
+Sink: TypeAlias = Callable[[bytes], object]
 
 COMMAND_SECONDS = 60.0
 TRANSFER_SECONDS = 600.0
@@ -62,7 +67,10 @@ def run(
     stdin: bytes = b"",
     seconds: float | None = None,
     limit: int = MAX_LISTING_BYTES,
+    sink: Sink | None = None,
 ) -> bytes:
+    """The program's output, unless `sink` takes it block by block."""
+    blocks: list[bytes] = []
     seconds = seconds or COMMAND_SECONDS
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_INHERITED)}
     try:
@@ -79,9 +87,9 @@ def run(
                 env={**inherited, **_UNATTENDED, **environment},
                 start_new_session=True,
             ) as process:
-                output = _collect(process, argv[0], seconds, limit)
+                _collect(process, argv[0], seconds, limit, sink or blocks.append)
             if process.returncode == 0:
-                return output
+                return b"".join(blocks)
             errors.seek(0)
             complaint = errors.read(4000).decode(errors="replace")
     except OSError as error:
@@ -89,7 +97,7 @@ def run(
     raise CommandFailed(" ".join("".join(c if c.isprintable() else " " for c in complaint).split()))
 
 
-def _collect(process: "subprocess.Popen[bytes]", program: str, seconds: float, limit: int) -> bytes:
+def _collect(process: "subprocess.Popen[bytes]", program: str, seconds: float, limit: int, sink: Sink) -> None:
     expired = threading.Event()
 
     def kill() -> None:
@@ -105,10 +113,13 @@ def _collect(process: "subprocess.Popen[bytes]", program: str, seconds: float, l
     timer.start()
     try:
         assert process.stdout
-        output: bytes = process.stdout.read(limit + 1)
-        if len(output) > limit:
-            raise SourceError(f"{program} listed more than {limit >> 20} MiB; name a narrower --path")
-        process.wait()
+        with if_abandoned(expire):
+            size = 0
+            while block := process.stdout.read(BLOCK_BYTES):
+                if (size := size + len(block)) > limit:
+                    raise SourceError(f"{program} listed more than {limit >> 20} MiB; name a narrower --path")
+                sink(block)
+            process.wait()
     except BaseException:
         kill()
         raise
@@ -116,7 +127,6 @@ def _collect(process: "subprocess.Popen[bytes]", program: str, seconds: float, l
         timer.cancel()
     if expired.is_set():
         raise SourceError(f"{program} did not finish in {seconds:g} s; check the network and the server")
-    return output
 
 
 def _git(git_dir: Path, settings: Sequence[str], arguments: Sequence[str]) -> list[str]:
@@ -130,10 +140,11 @@ def local_git(
     environment: Mapping[str, str] | None = None,
     stdin: bytes = b"",
     limit: int = MAX_LISTING_BYTES,
+    sink: Sink | None = None,
 ) -> bytes:
     """A command on the cache alone, in which the user's Git configuration has no say."""
     environment = {**_NO_USER_CONFIG, **(environment or {})}
-    return run(_git(git_dir, settings, arguments), environment, stdin=stdin, limit=limit)
+    return run(_git(git_dir, settings, arguments), environment, stdin=stdin, limit=limit, sink=sink)
 
 
 def remote_git(remote: Remote, git_dir: Path, *arguments: str, seconds: float | None = None) -> bytes:

@@ -5,11 +5,11 @@ That makes an edit to the file an edit to the step. The upload happens at send t
 
 import posixpath
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from emr_reconciler.model.base import FieldPath, Json
+from emr_reconciler.model.job_code import JobFile
 from emr_reconciler.model.placeholders import STAGED
 from emr_reconciler.model.spec import DeclaredStep
 from emr_reconciler.model.spelling import Fault, fields_of
@@ -26,7 +26,7 @@ _WORDS = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")  # what is quoted stays with
 class JobFiles:
     def __init__(self, tree: Tree, layers: list[Layer], faults: list[Fault], can_stage: bool) -> None:
         self._tree, self._layers, self._faults, self._can_stage = tree, layers, faults, can_stage
-        self.readers: dict[str, Callable[[], bytes]] = {}
+        self.by_address: dict[str, JobFile] = {}
         self.hashes: dict[str, str] = {}
 
     def apply(self, spec: Json) -> Json:
@@ -102,5 +102,5 @@ class JobFiles:
         elif not self._can_stage:
             self._faults.append(Fault(path, f"{relative} must be uploaded; pass --staging s3://bucket/prefix"))
         self.hashes[in_source] = file.sha256
-        self.readers[f"{file.sha256}/{name}"] = file.read
+        self.by_address[f"{file.sha256}/{name}"] = file
         return f"{STAGED}{file.sha256}/{name}{mark}{alias}"

@@ -1,8 +1,10 @@
 """A revision's files to manifests and problems. One bad document spares the others."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from emr_reconciler.model.base import FieldPath
 from emr_reconciler.model.manifest import Manifest
@@ -15,6 +17,7 @@ from emr_reconciler.sources.templates import Templates
 from emr_reconciler.sources.tree import SourceError, Tree
 
 MAX_JOB_FLOWS = 20_000
+_WORD = re.compile(rb"[\w.-]+")
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,14 @@ class Snapshot:
     identity: str
     revision: str
     manifests: dict[str, Manifest]  # by id
-    problems: tuple[Problem, ...]
+    problems: tuple[Problem, ...] = ()
+    unread_paths: frozenset[str] = frozenset()  # files and folders whose job flows cannot all be named
+    doubtful_ids: frozenset[str] = frozenset()  # of invalid job flows, and any word in an unread file
+
+    def may_hide(self, id: str, last_file: str) -> bool:
+        """Whether a job flow that has no manifest here may be in the source with an error, rather than removed."""
+        path = PurePosixPath(last_file)
+        return id in self.doubtful_ids or not self.unread_paths.isdisjoint(map(str, (path, *path.parents)))
 
     def named(self, name: str) -> Manifest:
         found = [self.manifests[name]] if name in self.manifests else []
@@ -70,7 +80,19 @@ class Loader:
         manifests = {manifest.id: manifest for layer, manifest in valid.items() if layer not in refused}
         # Text that could not be read properly has had its say.
         problems += (problem for problem in later if (problem.file, problem.line, problem.column) not in worded)
-        return Snapshot(tree.identity, tree.revision, manifests, tuple(sorted(set(problems))))
+        unread = self._unread_paths(tree)
+        doubtful = {layer.identity or "" for layer in job_flows} - manifests.keys()
+        doubtful |= {word.decode() for path in unread for word in _WORD.findall(tree.files.get(path, b""))}
+        ordered = tuple(sorted(set(problems)))
+        return Snapshot(tree.identity, tree.revision, manifests, ordered, unread, frozenset(doubtful))
+
+    def _unread_paths(self, tree: Tree) -> frozenset[str]:
+        partly_read = (
+            path
+            for (path, _), (layers, problems) in self._files.items()
+            if problems or not all(layer.identity for layer in layers)
+        )
+        return frozenset([*partly_read, *(problem.file for problem in tree.problems)])
 
     def _read(self, tree: Tree) -> tuple[list[Layer], list[Problem]]:
         # Counting headers refuses a huge source without parsing it.

@@ -5,12 +5,18 @@ from pathlib import Path
 
 from emr_reconciler.sources.directory import DirectorySource
 from emr_reconciler.sources.selection import is_manifest_name
-from emr_reconciler.sources.tree import Source, SourceError
+from emr_reconciler.sources.tree import NoSuchPath, Source, SourceError
 
 
 def open_source(
-    source: str, *, ref: str | None = None, path: str | None = None, allowed_signers: Path | None = None
+    source: str,
+    *,
+    ref: str | None = None,
+    path: str | None = None,
+    allowed_signers: Path | None = None,
+    known_as: str | None = None,
 ) -> Source:
+    """A path that is missing is opened only if it can be the source that a ledger knows as `known_as`."""
     if not source or "\0" in source:
         raise SourceError("the source must be a directory, a manifest file or a Git URL")
     local = Path(source)
@@ -18,7 +24,12 @@ def open_source(
     if re.match(r"[^/]*:", source) and not _exists(local):
         location = source
     elif not _exists(local):
-        raise SourceError(f"{source} does not exist or cannot be reached; name a directory or a Git URL")
+        if known_as is None:
+            raise NoSuchPath(f"{source} does not exist or cannot be reached; name a directory or a Git URL")
+        directory = DirectorySource(local)
+        if directory.may_be(known_as) and (ref, path, allowed_signers) == (None, None, None):
+            return directory
+        location = str(local.absolute())
     elif _is_bare_repository(local) or (ref is not None and _exists(local / ".git")):
         location = str(local.absolute())
     else:

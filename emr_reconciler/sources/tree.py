@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+from emr_reconciler.model.job_code import JobFile
 from emr_reconciler.model.problems import Problem, UserError
 
 MAX_MANIFEST_BYTES = 1 << 20
@@ -16,14 +17,12 @@ class SourceError(UserError):
     """The source, or a file in it, cannot be read."""
 
 
+class NoSuchPath(SourceError):
+    """The source names nothing on this disk. It may be mistyped, or on a volume that is not mounted."""
+
+
 class UnverifiedCommit(SourceError):
     """The commit is not signed by an allowed key."""
-
-
-@dataclass(frozen=True)
-class JobFile:
-    sha256: str
-    read: Callable[[], bytes]  # raises SourceError if the content no longer has that hash
 
 
 @dataclass(frozen=True)
@@ -38,12 +37,19 @@ class Tree:
 class Source(Protocol):
     label: str  # for messages; holds no credentials
     prune_after: float  # how long a manifest must be gone before that is believed
+    signed: bool  # only what an allowed key has signed may be applied
 
     def fetch(self) -> Tree:
         """The newest revision, whole, or SourceError."""
 
     def fetch_revision(self, revision: str) -> Tree:
-        """The revision that an earlier Tree named, verified like any other, or SourceError."""
+        """An earlier revision from this machine's own copy, verified like any other, or SourceError."""
+
+    def job_file(self, revision: str, path: str) -> JobFile:
+        """That revision's file from this machine's own copy or, where no history is kept, the present one."""
+
+    def may_be(self, identity: str) -> bool:
+        """Whether a fetch could give a Tree with this identity, as far as can be told without one."""
 
     def precedes(self, revision: str, other: str) -> bool:
         """Whether `revision` is known to be older than `other`. SourceError if we could not ask."""

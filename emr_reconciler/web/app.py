@@ -9,6 +9,7 @@ from flask import Flask, Response, abort, render_template, request
 from jinja2 import StrictUndefined
 from werkzeug.exceptions import HTTPException
 
+from emr_reconciler.model import report
 from emr_reconciler.model.problems import UserError
 from emr_reconciler.model.times import iso, span
 from emr_reconciler.web import pages
@@ -71,17 +72,25 @@ def create_app(view: View, loopback: bool) -> Flask:
             return page("missing.html", message=str(error)), 404
         return page("jobflow.html", detail=pages.detail(view, record))
 
+    def probe(verdict: str, status: int = 200) -> Response:
+        """The first line is the verdict. What else is wrong follows it, even if a restart would not mend that."""
+        head, error = view.ledger.head, view.vitals().error
+        errors = [*(report.errors(head) if head else ()), *([f"the last pass failed: {error}"] if error else ())]
+        lines = [f"error: {each}" for each in dict.fromkeys(errors)]
+        lines += [f"warning: {each}" for each in (head.warnings if head else ())]
+        return _text("\n".join([verdict, *lines]), status)
+
     @app.get("/healthz")
     def health() -> Response:
-        stuck = view.vitals().stuck_for
-        return _text(f"the loop has not moved for {span(stuck)}", 503) if stuck else _text("ok")
+        stalled = view.vitals().stalled_for
+        return probe(f"no pass has looked at EMR for {span(stalled)}", 503) if stalled else probe("ok")
 
     @app.get("/readyz")
     def readiness() -> Response:
         vitals = view.vitals()
         if not vitals.ready:
             return _text(f"not ready: {vitals.error or 'the first pass has not ended'}", 503)
-        return _text("standing by" if vitals.standby else "ok")
+        return probe("standing by" if vitals.standby else "ok")
 
     @app.get("/metrics")
     def metrics() -> Response:

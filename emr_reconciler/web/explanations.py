@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from emr_reconciler.clock import Clock
+from emr_reconciler.deadlines import Abandoned, within
 from emr_reconciler.model.causes import Cause
 from emr_reconciler.model.failures import Incident
 from emr_reconciler.model.record import Record
 
 WAIT_SECONDS = 1.0
+READ_SECONDS = 300
 # EMR goes on uploading logs for some minutes after a failure.
 KEEP_WITHOUT_LOG, KEEP_WITH_LOG = 30, 600
 
@@ -39,7 +41,9 @@ class Explanations:
     def _refresh(self, record: Record, failure: Incident) -> None:
         found = Explanation(None, "reading the logs failed; the controller's own log says why")
         try:
-            found = self._read(record, failure)
+            found = within(READ_SECONDS, lambda: self._read(record, failure))
+        except Abandoned:
+            found = Explanation(None, f"the logs could not be read in time; `logs {record.id}` has no such limit")
         finally:
             keep = KEEP_WITH_LOG if found.cause and found.cause.address else KEEP_WITHOUT_LOG
             self._kept[record.id] = _identity(failure), self._clock.now() + keep, found

@@ -7,7 +7,7 @@ from emr_reconciler.model.causes import explain
 from emr_reconciler.model.failures import Incident, incident
 from emr_reconciler.model.history import History, Run, history
 from emr_reconciler.model.record import Record
-from emr_reconciler.model.report import Report, audit_warning, report, reports
+from emr_reconciler.model.report import Report, report, reports, warnings
 from emr_reconciler.web.explanations import Explanation
 from emr_reconciler.web.view import View
 
@@ -41,7 +41,7 @@ class Overview:
     tiles: list[Tile]
     flows: list[Report]
     total: int
-    warning: str | None
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def overview(view: View, query: str, show: str) -> Overview:
         [Tile("", "Job flows", "quiet", len(flows)), *tiles],
         [flow for flow in shown if _matches(flow, words)],
         len(flows),
-        audit_warning(records, head.audit_interval, view.clock.now()) if head else None,
+        warnings(head, records, view.clock.now()) if head else [],
     )
 
 

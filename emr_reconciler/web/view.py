@@ -12,7 +12,7 @@ from emr_reconciler.web.webhook import Webhook
 @dataclass(frozen=True)
 class Vitals:
     ready: bool = True
-    stuck_for: float | None = None
+    stalled_for: float | None = None
     standby: str | None = None  # who holds the lock instead
     error: str | None = None  # why the last pass failed
 

@@ -89,6 +89,7 @@ def test_a_fed_job_never_sends_an_unfilled_slot(world):
     world.write(job(steps=steps, lifecycle={"schedule": "0 13 * * *"}))
     world.settle(passes=2, every=120)
     world.lose_ledger()
+    world.approve()
     world.settle(passes=8)
     assert [each.args for each in world.cluster.steps[1:]] == [["run", "2027-03-01"]]
 
@@ -152,6 +153,7 @@ def test_skipping_a_resize_step_after_a_lost_ledger_keeps_its_count(world):
     world.write(cluster(steps=[resize(6)]))
     world.settle(passes=6)
     world.lose_ledger()
+    world.approve()
     world.settle()
     assert (core(world), "takes it as done" in world.findings("warehouse")) == (6, True)
     world.cli("resolve", "warehouse", "--skip")
@@ -172,6 +174,7 @@ def test_an_idle_cluster_stays_down_after_a_lost_ledger(world):
     world.settle(passes=7)
     assert world.cluster.state == "TERMINATED"
     world.lose_ledger()
+    world.approve()
     world.settle()
     assert len(world.clusters) == 1
 
@@ -246,6 +249,7 @@ def test_a_job_that_is_held_stays_held_when_it_becomes_a_cluster(world):
     world.apply(cluster("other"), job())
     world.clock.advance(90 * 86_400)
     world.lose_ledger()
+    world.approve()
     world.settle()
     assert "held" in world.findings("nightly")
     world.apply(cluster("nightly", steps=[step("work")]))

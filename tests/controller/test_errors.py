@@ -126,6 +126,8 @@ def test_a_ledger_deleted_under_a_daemon_is_rebuilt(world):
     world.lose_ledger()
     with world.writes() as operations:
         run(daemon, 300)
+        assert world.cli("approve", world.records()["nightly"].status.approval).code == 0
+        run(daemon, 300)
     daemon.reconciler.ledger.store.close()
     assert (operations, world.status("nightly").health) == ([], "succeeded")
 

@@ -1,10 +1,7 @@
 """A ledger that is lost, stale, corrupt, newer, or somebody else's."""
 
-from contextlib import closing
-
 import pytest
 
-from emr_reconciler.ledger.sqlite import SqliteStore
 from tests.support.git import Repo
 from tests.support.manifests import as_text, cluster, job, step
 
@@ -12,10 +9,10 @@ from tests.support.manifests import as_text, cluster, job, step
 def test_a_lost_ledger_is_rebuilt_and_nothing_runs_again(world):
     world.apply(cluster(steps=[step("a")], tags={"team": "data"}), job())
     world.lose_ledger()
+    world.approve()
     with world.writes() as operations:
         result = world.once()
     assert (operations, result.code) == ([], 0)
-    assert "the ledger was lost" in result.err
     assert world.status("nightly").health == "succeeded"
     assert world.apply(cluster(steps=[step("a"), step("b")], tags={"team": "data"})).code == 0
     assert sorted(world.started()) == ["a", "b", "work"]
@@ -27,6 +24,7 @@ def test_work_that_left_no_trace_is_held(world):
     world.settle()
     world.clock.advance(90 * 86_400)
     world.lose_ledger()
+    world.approve()
     with world.writes() as operations:
         result = world.settle()
     assert (operations, result.code, result.out.count("the ledger was lost")) == ([], 3, 2)
@@ -39,12 +37,15 @@ def test_a_manifest_that_was_unreadable_when_the_ledger_was_lost_does_not_run_ag
     world.write_file("nightly.yaml", "spec: [") if meanwhile == "broken" else world.remove("nightly")
     world.apply(cluster())
     world.clock.advance(10 * 86_400)
-    assert (world.apply(job()).code, world.started()) == (0, ["work"])
+    world.write(job())
+    world.approve()
+    assert (world.settle().code, world.started()) == (0, ["work"])
 
 
 def test_an_edit_while_the_ledger_was_lost_is_named_and_replaces_nothing_unasked(world):
     world.apply(cluster())
     world.lose_ledger()
+    world.approve()
     assert "blocked: logUri cannot change" in world.apply(cluster(logUri="s3://other")).out
     result = world.apply(cluster(logUri="s3://other", lifecycle={"replace": "recreate"}))
     assert (len(world.clusters), world.cluster.state) == (1, "WAITING")
@@ -68,29 +69,24 @@ def test_other_peoples_clusters_are_described_once(world):
     world.apply(cluster(), options=["--owner", "theirs", "--state", world.state.with_name("theirs.db")])
     theirs = world.cluster.id
     world.sim.calls.clear()
+    world.approve()
     assert world.apply(cluster()).code == 0
     assert [call.operation for call in world.sim.calls if theirs in str(call.params)] == ["DescribeCluster"]
-
-
-def rewrite(world, key, change):
-    with closing(SqliteStore(world.state)) as store:
-        stored = store.read_all()[key]
-        store.swap(key, change(stored.body), stored.version)
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
         (lambda world: world.state.write_bytes(b"not a database" * 500), "ledger"),
-        (lambda world: rewrite(world, "jobflows/warehouse", lambda body: body[:50]), "is corrupt"),
+        (lambda world: world.rewrite("head", lambda body: body[:50]), "is corrupt"),
         (
-            lambda world: rewrite(world, "jobflows/warehouse", lambda body: body.replace('"format":1', '"format":2')),
+            lambda world: world.rewrite("jobflows/warehouse", lambda body: body.replace('"format":2', '"format":3')),
             "newer",
         ),
-        (lambda world: rewrite(world, "head", lambda body: body.replace('"format":1', '"format":2')), "newer"),
-        (lambda world: rewrite(world, "head", lambda body: body.replace("123456789012", "999999999999")), "account 9"),
-        (lambda world: rewrite(world, "head", lambda body: body.replace("us-east-1", "eu-west-1")), "eu-west-1"),
-        (lambda world: rewrite(world, "head", lambda body: body.replace('"default"', '"staging"')), "owner staging"),
+        (lambda world: world.rewrite("head", lambda body: body.replace('"format":2', '"format":3')), "newer"),
+        (lambda world: world.rewrite("head", lambda body: body.replace("123456789012", "999999999999")), "account 9"),
+        (lambda world: world.rewrite("head", lambda body: body.replace("us-east-1", "eu-west-1")), "eu-west-1"),
+        (lambda world: world.rewrite("head", lambda body: body.replace('"default"', '"staging"')), "owner staging"),
     ],
 )
 def test_a_ledger_that_cannot_be_trusted_changes_nothing(world, damage, message):

@@ -97,6 +97,7 @@ def test_a_lost_ledger_runs_no_slot_again_and_holds_nothing(world, kind):
     world.write(scheduled(kind, "0 * * * *"))
     world.settle(passes=5)
     world.lose_ledger()
+    world.approve()
     assert world.settle(passes=14).code == 0
     assert ran(world) == ["20270301T130000Z", "20270301T140000Z"]
 

@@ -1,7 +1,10 @@
 import hashlib
+import tracemalloc
 
 import pytest
 
+from emr_reconciler.sources.opening import open_source
+from tests.support.git import Repo
 from tests.support.manifests import as_text, cluster, job
 
 STAGING = ("--staging", "s3://code/emr/")
@@ -112,3 +115,19 @@ def test_nothing_is_launched_until_its_code_is_there(world, s3):
     s3.create_bucket(Bucket="later")
     assert world.settle("--staging", "s3://later").code == 0
     assert world.steps() == [("load", "COMPLETED")]
+
+
+@pytest.mark.parametrize("source", ["directory", "git"])
+def test_a_large_file_is_streamed_and_never_held_whole(tmp_path, source):
+    repo, size = Repo(tmp_path / "repo"), 40 << 20
+    repo.commit({"big.jar": bytes(size)})
+    tracemalloc.start()
+    try:
+        file = open_source(repo.url if source == "git" else str(repo.path)).fetch().job_file("big.jar")
+        with (tmp_path / "copy").open("wb") as copy:
+            file.copy_to(copy)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (file.sha256, (tmp_path / "copy").stat().st_size) == (hashlib.sha256(bytes(size)).hexdigest(), size)
+    assert peak < size / 4

@@ -165,6 +165,7 @@ def test_a_cluster_whose_manifest_this_ledger_never_saw_needs_approval(world):
     world.apply(*many(2))
     world.lose_ledger()
     world.remove("c0")
+    world.approve("--prune")
     result = world.settle("--prune")
     assert live(world) == ["c0", "c1"]
     world.cli("approve", re.search(r"`approve (\w+)`", result.out)[1])
@@ -173,6 +174,7 @@ def test_a_cluster_whose_manifest_this_ledger_never_saw_needs_approval(world):
 
 def test_another_owners_cluster_of_the_same_name_is_never_touched(world):
     world.apply(cluster(), options=["--owner", "staging", "--state", world.state.with_name("staging.db")])
+    world.approve()
     world.apply(cluster())
     world.apply(cluster(lifecycle=ABSENT), options=["--prune"])
     assert [each.state for each in world.clusters] == ["WAITING", "TERMINATED"]

@@ -237,6 +237,7 @@ def test_protection_that_is_ignored_and_was_lifted_by_hand_does_not_block(world)
 def test_a_step_that_is_new_runs_when_a_skipped_job_becomes_a_cluster(world):
     world.apply(cluster())
     world.lose_ledger()
+    world.approve()
     assert "nightly: held" in world.apply(job()).out
     assert world.cli("resolve", "nightly", "--skip").code == 0
     world.once()

@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
+from emr_reconciler.ledger.store import Stored
 from emr_reconciler.model.problems import UserError
 from emr_reconciler.planning import verdicts
 from emr_reconciler.simulator import ServiceError
 from tests.support.manifests import cluster, job, step
-from tests.support.rig import Rig
+from tests.support.rig import MemorySource, MemoryStore, Rig
 
 NAMES = ("east", "west", "batch", "hourly")
 CLUSTERS = NAMES[:2]
@@ -38,6 +39,7 @@ class Declared:
     run_id: int = 0
     edit: int = 0
     protected: bool = False
+    was_ever_protected: bool = False
     absent: bool = False
     log_folder: int = 0
     count: int = 3
@@ -138,7 +140,7 @@ class History(RuleBasedStateMachine):
             case "run" | "revert":
                 declared.run_id = max(0, declared.run_id + (1 if edit == "run" else -1))
             case "protect":
-                declared.protected = not declared.protected
+                declared.protected, declared.was_ever_protected = not declared.protected, True
             case "absent":
                 declared.absent = not declared.absent
             case "replace":
@@ -192,6 +194,36 @@ class History(RuleBasedStateMachine):
         elif act == "clone":
             self.foreign.add(self._launch_foreign(target.name, {"owner": "staging", "id": target.name}))
 
+    @rule(name=names, harm=st.sampled_from(["deleted", "damaged"]), disturbance=disturbances)
+    def lose_a_record(self, name, harm, disturbance):
+        """Not while a launch is unanswered: with a list that lags as well, it would have left no trace at all."""
+        key, documents = f"jobflows/{name}", self.rig.store.documents
+        if (
+            self.rig.once()
+            and key in documents
+            and '"SENDING"' not in documents[key].body
+            and not self._unanswered(name)
+        ):
+            if harm == "deleted":
+                del documents[key]
+            else:
+                documents[key] = Stored("{", f"damaged {len(self.sim.calls)} {documents[key].version}")
+            self.run(disturbance)
+
+    def _unanswered(self, name):
+        launch = self.rig.ledger().records[name].open_cluster
+        return launch and launch.id is None
+
+    @rule(absent=st.booleans())
+    def second_team(self, absent):
+        """It has a new ledger, the default owner and our names. It can be stopped only by what EMR lists."""
+        listed = {each.name for each in self.ours(live=True)}
+        if listed and not self.sim.list_lag:
+            source, before = MemorySource(), len(self.sim.writes())
+            source.files = {f"{name}.yaml": Declared(name, absent=absent).manifest() for name in {*listed, "batch"}}
+            self.rig.once(source, MemoryStore(self.rig))
+            assert len(self.sim.writes()) == before, "a second team wrote to EMR"
+
     @rule(name=names)
     def resolve(self, name):
         """As a careful operator would: a cluster's failure is tried again, and whatever may have run is skipped."""
@@ -236,9 +268,13 @@ class History(RuleBasedStateMachine):
             target = self.sim.clusters.get(id)
             declared = target and self.declared[target.name]
             if call.operation == "SetTerminationProtection":
-                assert (declared.file, declared.protected) == ("whole", params["TerminationProtected"])
+                if self.rig.source.reachable and declared.file == "whole":
+                    assert declared.protected == params["TerminationProtected"]
+                else:  # the last valid version may put protection back, but never lifts it
+                    assert params["TerminationProtected"] and declared.was_ever_protected
             elif call.operation == "TerminateJobFlows":
                 assert call.error != "ValidationException", "a protected cluster was told to terminate"
+                assert self.rig.source.reachable
                 files = [each.file for each in self.declared.values()]
                 pruned = declared.file == "removed" and "broken" not in files and "whole" in files
                 replaced = target.name in CLUSTERS and target.request["LogUri"] != declared.manifest()["spec"]["logUri"]

@@ -43,8 +43,8 @@ def test_the_promises_hold(wire, shard):
 
 def test_it_fails_with_the_sdks_retries_on(endpoint, monkeypatch):
     class Retrying(Aws):
-        def _client(self, service, attempts):
-            return super()._client(service, attempts=3)
+        def _client(self, session, service, attempts):
+            return super()._client(session, service, attempts=3)
 
     monkeypatch.setattr("botocore.endpoint.time.sleep", lambda seconds: None)
     with pytest.raises(AssertionError, match="twice"):

@@ -150,6 +150,7 @@ def test_a_lost_ledger_repeats_nothing_after_an_adoption(world):
     commit(world, launch(world, request(Steps=[step("old")])))
     assert_adopts(world)
     world.lose_ledger()
+    world.approve()
     with world.writes() as operations:
         result = world.settle()
     assert (operations, result.code) == ([], 0), result.text

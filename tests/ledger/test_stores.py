@@ -4,10 +4,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
-import boto3
 import pytest
 from moto.s3.responses import S3Response
 
+from emr_reconciler.aws.session import Aws
 from emr_reconciler.clock import SystemClock
 from emr_reconciler.ledger.s3 import S3Store
 from emr_reconciler.ledger.sqlite import SqliteStore
@@ -18,8 +18,8 @@ from emr_reconciler.ledger.store import Conflict, LockTaken, Stored
 def open_store(request, tmp_path, monkeypatch):
     """Each call gives another process's view of one ledger."""
     if request.param == "s3":
-        client = boto3.client("s3", endpoint_url=request.getfixturevalue("moto_url"))
-        client.create_bucket(Bucket="state")
+        aws = Aws(endpoint_url=request.getfixturevalue("moto_url"))
+        aws.s3.create_bucket(Bucket="state")
         # S3 checks the condition and writes in one step; moto takes two.
         key_response, one_at_a_time = S3Response._key_response, threading.Lock()
 
@@ -31,7 +31,7 @@ def open_store(request, tmp_path, monkeypatch):
 
     def build():
         if request.param == "s3":
-            return S3Store(client, "s3://state/prod", SystemClock())
+            return S3Store(aws, "s3://state/prod", SystemClock())
         return SqliteStore(tmp_path / "a folder?" / "ledger #1.db")
 
     with ExitStack() as stack:

@@ -14,6 +14,7 @@ from moto.core import DEFAULT_ACCOUNT_ID
 from moto.s3.models import s3_backends
 
 from emr_reconciler.ledger import lease
+from emr_reconciler.ledger.book import Ledger
 from emr_reconciler.ledger.s3 import S3Store
 from emr_reconciler.ledger.store import Conflict, LockTaken, Stored, StoreError
 
@@ -27,10 +28,12 @@ class Host:
         self.refusals = []
         self.events = client.meta.events
         self.events.register("before-send.s3", self._before_send)
-        self.store = S3Store(client, url, self)
+        self.store = S3Store(SimpleNamespace(s3=client, raw_call=lambda request: request()), url, self)
 
     def now(self):
         return self.time
+
+    monotonic = now
 
     def sleep(self, seconds, wake=None):
         self.time += seconds
@@ -135,10 +138,10 @@ def test_prefixes_are_kept_apart(host, s3):
     assert json.load(s3.get_object(Bucket="state", Key="prod/documents/head.json")["Body"])["document"] == {"a": 1}
 
 
-def test_a_damaged_document_is_named(host, s3):
+def test_a_damaged_head_is_named(host, s3):
     s3.put_object(Bucket="state", Key="prod/documents/head.json", Body=b"\xff")
-    with pytest.raises(StoreError, match=r"documents/head\.json is damaged"):
-        host().store.read_all()
+    with pytest.raises(StoreError, match="its head cannot be read"):
+        Ledger(host().store).refresh()
 
 
 def test_our_own_resent_write_is_a_success(host):
@@ -278,3 +281,13 @@ def test_renewal_notices_that_the_lease_was_taken(host, s3, monkeypatch):
     eventually(taken)
     with pytest.raises(LockTaken, match="rival"):
         daemon.store.acquire("daemon")
+
+
+def test_a_holder_that_has_stopped_working_lets_its_lease_run_out(host, monkeypatch):
+    monkeypatch.setattr(lease, "RENEW_SECONDS", 0.01)
+    daemon, asked = host(), []
+    daemon.store.acquire("daemon", lambda: asked.append(True))
+    eventually(lambda: len(asked) > 3)
+    assert daemon.names("PutObject") == ["lease.json"]
+    age_the_lease(61)
+    host().store.acquire("standby")

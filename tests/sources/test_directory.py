@@ -172,8 +172,7 @@ def test_unchanged_files_are_not_read_again(tmp_path, monkeypatch):
     edited = source.fetch()
     assert edited.files["a.yaml"] is first.files["a.yaml"]
     assert edited.files["b.yaml"] == b"three"
-    assert source.fetch_revision(edited.revision).files == edited.files
-    with pytest.raises(SourceError, match="no longer"):
+    with pytest.raises(SourceError, match="no history"):
         source.fetch_revision(first.revision)
 
 

@@ -54,7 +54,9 @@ def test_identity_names_the_branch_but_no_tag_or_commit(repo):
     ]:
         tree = open_source(location, ref=ref, path="./prod/").fetch()
         assert (tree.revision, tree.identity, list(tree.files)) == (revision, identity, ["a.yaml"])
-    assert open_source(repo.url, path="prod").fetch_revision(first).identity == base + "#main"
+    assert open_source(repo.url, path="prod").may_be(base + "#main")
+    assert not open_source(repo.url, path="prod", ref="next").may_be(base + "#main")
+    assert not open_source(repo.url).may_be(base + "#main")
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from emr_reconciler.model.report import report
 from emr_reconciler.simulator import ManualClock, Simulator
 from emr_reconciler.sources.tree import SourceError, Tree
 from tests.support.manifests import as_text
+from tests.support.workers import in_step
 from tests.support.world import quick_session
 
 
@@ -73,7 +74,7 @@ class MemoryStore:
         self.rig.boundary(f"after storing {key}")
         return stored.version
 
-    def acquire(self, holder):
+    def acquire(self, holder, is_working=None):
         pass
 
     def holds_lock(self):
@@ -84,7 +85,7 @@ class MemoryStore:
 
 
 class MemorySource:
-    label, prune_after = "memory", 0
+    label, prune_after, signed = "memory", 0, False
 
     def __init__(self):
         self.files, self.reachable = {}, True
@@ -95,6 +96,12 @@ class MemorySource:
         files = {name: as_text(content).encode() for name, content in self.files.items()}
         return Tree("memory", hashlib.sha256(repr(files).encode()).hexdigest(), files, (), None)
 
+    def fetch_revision(self, revision):
+        raise SourceError("it keeps no history")
+
+    def may_be(self, identity):
+        return identity == "memory"
+
     def precedes(self, revision, other):
         return False
 
@@ -103,7 +110,7 @@ class Rig:
     def __init__(self, wire, **settings):
         self.sim, self.source, self.store = Simulator(clock=ManualClock()), MemorySource(), MemoryStore(self)
         self.clock, self.wire, self.settings = self.sim.clock, wire, Settings(narrate=False, **settings)
-        self.boundaries, self._trap = [], None
+        self.boundaries, self._trap, self._dead = [], None, False
         wire.rig = self
 
     def write(self, *manifests):
@@ -113,6 +120,8 @@ class Rig:
         self.source.files.pop(f"{name}.yaml", None)
 
     def boundary(self, label):
+        if self._dead:
+            raise Crash
         self.boundaries.append(label)
         if self._trap and len(self.boundaries) > self._trap[0]:
             (_, spring), self._trap = self._trap, None
@@ -126,17 +135,23 @@ class Rig:
         self._trap = None
 
     def crash(self):
+        self._dead = True  # so it stores no answer on its way out
         raise Crash
 
-    def reconciler(self):
-        return Reconciler(self.source, Ledger(self.store), self.wire.aws, self.settings, self.clock)
+    def reconciler(self, source=None, store=None):
+        with in_step(self.clock):
+            return Reconciler(
+                source or self.source, Ledger(store or self.store), self.wire.aws, self.settings, self.clock
+            )
 
-    def once(self):
-        """One run of a new process."""
+    def once(self, source=None, store=None):
+        """One run of a new process, by default on the rig's own source and ledger."""
         try:
-            self.reconciler().once()
+            self.reconciler(source, store).once()
         except (Crash, Conflict, UserError):
             return False
+        finally:
+            self._dead = False
         return True
 
     def settle(self, passes=8, every=300):

@@ -4,6 +4,8 @@ import contextlib
 import functools
 import io
 import os
+import re
+import sqlite3
 import sys
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,16 +15,19 @@ import boto3
 import botocore.loaders
 import botocore.session
 
+from emr_reconciler.aws.addresses import bucket_and_key
 from emr_reconciler.aws.session import Aws
 from emr_reconciler.cli.app import main
 from emr_reconciler.clock import SystemClock
 from emr_reconciler.controller.reconciler import Reconciler
 from emr_reconciler.controller.settings import Settings
 from emr_reconciler.ledger.book import Ledger
+from emr_reconciler.ledger.s3 import S3Store
 from emr_reconciler.ledger.sqlite import SqliteStore
 from emr_reconciler.model.report import report
 from emr_reconciler.sources.opening import open_source
 from tests.support.manifests import as_text
+from tests.support.workers import in_step
 
 shared_loader = functools.cache(botocore.loaders.create_loader)
 make_client = boto3.Session.client
@@ -68,6 +73,8 @@ class World:
         self.source, self.state = folder / "manifests", folder / "ledger.db"
         self.source.mkdir()
         self._clients = {}
+        self.delays = {}  # simulated seconds that the controller's calls take, by lane
+        self.wall_error = 0  # of the controller's machine
 
     def _client(self, service, **settings):
         """Making a client takes longer than a whole pass, so the runs of one test share theirs."""
@@ -93,8 +100,10 @@ class World:
 
     def cli(self, *args):
         with (
-            mock.patch.object(SystemClock, "now", lambda _: self.clock.now()),
+            mock.patch.object(SystemClock, "monotonic", lambda _: self.clock.now()),
+            mock.patch.object(SystemClock, "wall", lambda _: self.clock.now() + self.wall_error),
             mock.patch.object(SystemClock, "sleep", lambda _, seconds, wake=None: self.clock.sleep(seconds)),
+            in_step(self.clock, self.delays),
             mock.patch.object(boto3.Session, "client", self._client),
             mock.patch.dict("os.environ", {"EMR_RECONCILER_STATE": str(self.state)}),
         ):
@@ -119,12 +128,35 @@ class World:
 
     def reconciler(self, store=None, source=None, **settings):
         """For tests that drive the pass or the daemon themselves. The caller takes the lock."""
-        ledger = Ledger(store or SqliteStore(self.state))
+        ledger = Ledger(store or self.store())
         aws = Aws(quick_session())
-        return Reconciler(source or open_source(str(self.source)), ledger, aws, Settings(**settings), self.clock)
+        with in_step(self.clock, self.delays):
+            return Reconciler(source or open_source(str(self.source)), ledger, aws, Settings(**settings), self.clock)
+
+    def store(self):
+        if isinstance(self.state, str):
+            return S3Store(Aws(quick_session()), self.state, self.clock)
+        return SqliteStore(self.state)
+
+    def documents(self):
+        with contextlib.closing(self.store()) as store:
+            return {key: stored.body for key, stored in store.read_all().items()}
+
+    def rewrite(self, key, change):
+        with contextlib.closing(self.store()) as store:
+            stored = store.read_all()[key]
+            store.swap(key, change(stored.body), stored.version)
+
+    def lose_record(self, id):
+        if isinstance(self.state, str):
+            bucket, prefix = bucket_and_key(self.state)
+            quick_session().client("s3").delete_object(Bucket=bucket, Key=f"{prefix}/documents/jobflows/{id}.json")
+        else:
+            with contextlib.closing(sqlite3.connect(self.state)) as database, database:
+                database.execute("DELETE FROM documents WHERE key = ?", [f"jobflows/{id}"])
 
     def records(self):
-        with contextlib.closing(SqliteStore(self.state)) as store:
+        with contextlib.closing(self.store()) as store:
             ledger = Ledger(store)
             ledger.refresh()
             return ledger.records
@@ -138,6 +170,13 @@ class World:
     def lose_ledger(self):
         for file in self.state.parent.glob(f"{self.state.name}*"):
             file.unlink()
+
+    def approve(self, *options):
+        """Runs a pass, and gives the approval that it asks for."""
+        with self.writes() as operations:
+            result = self.once(*options)
+        assert (operations, result.code in (1, 3)) == ([], True)
+        assert self.cli("approve", re.search(r"`approve (\w+)`", result.out)[1]).code == 0
 
     @property
     def clusters(self):

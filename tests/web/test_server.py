@@ -55,7 +55,7 @@ def test_on_loopback_only_loopback_names_are_served(world):
         assert "default-src 'none'" in policy and "unsafe" not in policy
 
 
-def test_an_outage_is_shown_but_fails_no_probe(world):
+def test_an_outage_is_shown_and_fails_healthz_only_once_it_has_lasted(world):
     world.write(cluster())
     world.sim.inject("ListClusters", "deny", times=None)
     with monitored(world) as (daemon, url):
@@ -65,9 +65,11 @@ def test_an_outage_is_shown_but_fails_no_probe(world):
         world.sim.clear_faults()
         run_for(daemon, 60)
         world.sim.inject("ListClusters", "deny", times=None)
-        run_for(daemon, 3600)
+        run_for(daemon, 600)
         assert [fetch(url, path).status for path in ("/healthz", "/readyz")] == [200, 200]
-        assert "The last pass failed" in fetch(url).text
+        assert all("he last pass failed" in fetch(url, path).text for path in ("/", "/healthz", "/readyz"))
+        run_for(daemon, 3000)
+        assert [fetch(url, path).status for path in ("/healthz", "/readyz")] == [503, 200]
 
 
 def test_healthz_fails_while_the_loop_is_stuck_but_not_while_it_sleeps(world, monkeypatch):
@@ -75,9 +77,9 @@ def test_healthz_fails_while_the_loop_is_stuck_but_not_while_it_sleeps(world, mo
     with monitored(world, interval=7200) as (daemon, url):
         daemon.tick()
         assert fetch(url, "/healthz").status == 200
-        source, hanging, released = daemon.reconciler.desired.source, threading.Event(), threading.Event()
-        tree = source.fetch()
-        monkeypatch.setattr(source, "fetch", lambda: (hanging.set(), released.wait(), tree)[-1])
+        store, hanging, released = daemon.reconciler.ledger.store, threading.Event(), threading.Event()
+        read_all = store.read_all
+        monkeypatch.setattr(store, "read_all", lambda: (hanging.set(), released.wait(), read_all())[-1])
         loop = threading.Thread(target=daemon.tick)
         loop.start()
         hanging.wait()

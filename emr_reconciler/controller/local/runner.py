@@ -95,7 +95,7 @@ class LocalRun:
             raise UserError(f"the step ships no file called {name}; --file stands in for: {', '.join(names) or 'none'}")
         for name, uri in names.items():
             if name not in files and (staged := STAGED_FILE.match(uri)):
-                files[name] = self.manifest.job_files[staged[1]]()
+                files[name] = self.manifest.job_files[staged[1]].read()
             elif name not in files:
                 raise UserError(f"{uri} is not in the source; pass --file with a local copy called {name}")
         return files

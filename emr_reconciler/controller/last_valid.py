@@ -1,0 +1,82 @@
+"""Gets back the last valid version of job flows, from the ledger or from this machine's copy of the source.
+
+This reads files and runs git, so it belongs on a worker thread.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import IO
+
+from pydantic import ValidationError
+
+from emr_reconciler.controller.settings import Settings
+from emr_reconciler.deadlines import Abandoned, within
+from emr_reconciler.model import rules
+from emr_reconciler.model.job_code import JobFile
+from emr_reconciler.model.manifest import Manifest
+from emr_reconciler.model.record import Record
+from emr_reconciler.model.spec import Document
+from emr_reconciler.sources.loading import Loader
+from emr_reconciler.sources.tree import Source, SourceError
+
+READ_SECONDS = 30  # for one revision, which needs no network
+
+
+def recall(records: Sequence[Record], source: Source, settings: Settings, newest_revision: str) -> dict[str, Manifest]:
+    """By id. Job flows whose last valid version cannot be had are left out."""
+    found = {}
+    # Where commits must be signed, a right to write the ledger must not become a right to run code.
+    if not source.signed:
+        found = {record.id: manifest for record in records if (manifest := _from_ledger(record, source, settings))}
+    # Most are unchanged in the newest revision, which saves reading an old commit for each.
+    for revision in dict.fromkeys([newest_revision, *(record.revision for record in records)]):
+        wanted = [record for record in records if record.id not in found]
+        if any(revision in (newest_revision, record.revision) for record in wanted):
+            with suppress(SourceError, Abandoned):
+                found |= within(READ_SECONDS, partial(_from_revision, wanted, source, settings, revision))
+    return found
+
+
+def _from_ledger(record: Record, source: Source, settings: Settings) -> Manifest | None:
+    applied = record.applied
+    if not (applied and applied.document) or (applied.job_files and not settings.staging):
+        return None
+    try:
+        spec = Document.model_validate(applied.document).spec
+    except ValidationError:
+        return None
+    files = {name: _job_file(source, record.revision, name, path) for name, path in applied.job_files.items()}
+    manifest = Manifest(record.id, record.name, spec, applied.file, files, applied.document)
+    if manifest.digest != applied.digest:  # a password was masked in it
+        return None
+    return None if rules.is_too_large(manifest, settings.max_instances) else manifest
+
+
+def _job_file(source: Source, revision: str, name: str, path: str) -> JobFile:
+    """It is read only if the staging bucket does not have it."""
+    sha256 = name.partition("/")[0]
+
+    def copy_to(copy: IO[bytes]) -> None:
+        with suppress(SourceError):
+            if (file := source.job_file(revision, path)).sha256 == sha256:
+                file.copy_to(copy)
+                return
+        raise SourceError(
+            f"its last valid version needs {path} as it was in revision {revision[:12]}, and neither the staging "
+            "bucket nor this machine has that; its schedule has stopped until the source is mended"
+        )
+
+    return JobFile(path, sha256, copy_to)
+
+
+def _from_revision(records: Sequence[Record], source: Source, settings: Settings, revision: str) -> dict[str, Manifest]:
+    loader = Loader(settings.max_instances, can_stage=bool(settings.staging))
+    manifests = loader.load(source.fetch_revision(revision)).manifests
+    return {
+        record.id: manifest
+        for record in records
+        if record.applied
+        and (manifest := manifests.get(record.id))
+        and (manifest.digest == record.applied.digest or revision == record.revision)
+    }

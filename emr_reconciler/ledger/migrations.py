@@ -1,0 +1,35 @@
+"""Reads the documents of earlier formats.
+
+A document is converted as it is read, and stored in the new format when it next changes. So a ledger may hold both
+formats for good, and no crash can leave it half migrated. The head is stored first, which stops older controllers.
+"""
+
+from collections.abc import Mapping
+
+from emr_reconciler.model.base import Json
+from emr_reconciler.model.marks import format_1_origin
+from emr_reconciler.model.record import FORMAT, HEAD, RECORD, Applied, Head, Loss, Record
+
+_CREATION_MARGIN = 1200  # EMR's time for a cluster's creation is a little after ours for its launch
+
+
+def record_from_format_1(document: Json) -> Record:
+    record = RECORD.validate_python(document)
+    record.format = FORMAT
+    record.last_sent = record.cluster.sent_at if record.cluster and record.cluster.id else 0
+    if document.get("amnesia"):
+        record.loss = Loss("ledger")
+    if record.declared and not record.left_at:
+        record.applied = Applied(digest=record.status.inputs.partition(".")[0], file="")
+    return record
+
+
+def head_from_format_1(document: Json, records: Mapping[str, Record], new_id: str) -> Head:
+    """Format 1 tags name no ledger, and are never rewritten. So the head notes how far each job flow's are ours."""
+    head = HEAD.validate_python(document | {"id": new_id, "format": FORMAT})
+    head.looked_at = head.surveyed_at or 0
+    head.last_sent = {id: record.last_sent for id, record in records.items()}
+    for id, record in records.items():
+        if record.cluster:
+            head.inherited[format_1_origin(id)] = record.cluster.sent_at + _CREATION_MARGIN
+    return head
