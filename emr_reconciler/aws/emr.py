@@ -38,9 +38,10 @@ class Emr:
     def send(self, operation: str, params: Json, job_flow: str) -> Task[Json]:
         """One write, exactly, which leaves before any other task runs. The caller has already waited for its turn."""
         future = self._writes_under_way[job_flow] = self._start(Lane.EMR_WRITES, operation, params)
-        yield Answer(future)
-        del self._writes_under_way[job_flow]
-        return self._reply(operation, future)
+        try:
+            return (yield from self._reply(operation, future, Answer(future)))
+        finally:
+            del self._writes_under_way[job_flow]
 
     def after_write(self, job_flow: str) -> Task[None]:
         """Waits until the job flow has no write on the wire. Changing its record before then would lose the answer."""
@@ -56,7 +57,12 @@ class Emr:
         call = partial(self._aws.timed_call, f"elasticmapreduce:{operation}", request)
         return self.scheduler.workers.submit(lane, call)
 
-    def _reply(self, operation: str, future: Future[Json]) -> Json:
+    def _reply(self, operation: str, future: Future[Json], wait: Future[Json] | Answer) -> Task[Json]:
+        self.pacer.sent(operation)
+        try:
+            yield wait
+        finally:
+            self.pacer.ended(operation, self._clock.monotonic())
         try:
             reply = future.result()
         except Throttled:
@@ -70,7 +76,7 @@ class Emr:
             raise
         self._failures_in_a_row = 0
         self.answers += 1
-        self.pacer.succeeded(operation, self._clock.monotonic())
+        self.pacer.succeeded(operation)
         return dict(_with_plain_times(reply))
 
     def read(self, operation: str, **params: Any) -> Task[Json]:
@@ -78,9 +84,8 @@ class Emr:
         while True:
             yield operation
             future = self._start(Lane.EMR_READS, operation, params)
-            yield future
             try:
-                return self._reply(operation, future)
+                return (yield from self._reply(operation, future, future))
             except Throttled:
                 if (throttled := throttled + 1) == THROTTLED_ATTEMPTS:
                     raise

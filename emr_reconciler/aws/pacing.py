@@ -23,10 +23,13 @@ class _Bucket:
     share: float = 1.0  # of the rate, which falls when someone else turns out to be using it
     tokens: float = float("inf")
     at: float = 0.0
+    on_the_wire: int = 0
 
     def delay(self, now: float) -> float:
         rate = self.full_rate * self.share
-        self.tokens, self.at = min(self.burst, self.tokens + max(0, now - self.at) * rate), now
+        # A full bucket gains nothing, so EMR's makes up for a call only once it has arrived, which may be very late.
+        ceiling = self.burst - self.on_the_wire
+        self.tokens, self.at = min(ceiling, self.tokens + max(0, now - self.at) * rate), now
         return 0.0 if self.tokens >= 1 - 1e-4 else (1 - self.tokens) / rate
 
 
@@ -46,11 +49,16 @@ class Pacer:
         for bucket in self._charged(operation, background):
             bucket.tokens -= 1
 
-    def succeeded(self, operation: str, now: float) -> None:
-        # A full bucket gains nothing, so EMR's began to refill only when the call arrived, which may be just now.
+    def sent(self, operation: str) -> None:
+        for bucket in self._charged(operation, False):
+            bucket.on_the_wire += 1
+
+    def ended(self, operation: str, now: float) -> None:
         for bucket in self._charged(operation, False):
             bucket.delay(now)
-            bucket.tokens = min(bucket.tokens, bucket.burst - 1)
+            bucket.on_the_wire -= 1
+
+    def succeeded(self, operation: str) -> None:
         bucket = self._bucket(operation, False)
         bucket.share = min(1.0, bucket.share + 0.005)
 

@@ -3,6 +3,7 @@
 import pytest
 
 from emr_reconciler.controller.daemon import Daemon
+from emr_reconciler.workers import Lane
 from tests.support.manifests import cluster, fleet, fleets, step
 from tests.support.quota import longest_unaudited, throttled, use_half_the_quota
 
@@ -38,6 +39,13 @@ def test_a_full_audit_costs_two_calls_a_cluster_and_one_for_each_policy(world, s
     assert world.plan().code == 0
     assert (world.sim.count() - world.sim.count("ListClusters"), throttled(world)) == (40 * each, 0)
     assert world.clock.now() - began < 1.1 * (70 if spec else 30)
+
+
+def test_calls_that_arrive_late_and_together_are_not_throttled(world):
+    launch(world, 60)
+    world.delays[Lane.EMR_READS] = 3
+    world.sim.before("*", world.delays.clear)
+    assert (world.plan().code, throttled(world)) == (0, 0)
 
 
 def test_cron_audits_every_cluster_within_the_interval(world):
