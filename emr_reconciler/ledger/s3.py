@@ -192,6 +192,8 @@ class _Objects:
         answered = parsedate_to_datetime(reply["ResponseMetadata"]["HTTPHeaders"]["date"])
         age = (answered - reply["LastModified"]).total_seconds()
         wrapped = _unwrap(content)
+        if not (wrapped or name.startswith(_DOCUMENTS)):
+            raise self._error(f"{name} is damaged or not ours", "delete it, or give --state a prefix of its own")
         body = wrapped["body"] if wrapped else f"damaged: {content.decode(errors='replace')}"
         return Fetched(Stored(body, reply["ETag"]), age)
 

@@ -144,6 +144,12 @@ def test_a_damaged_head_is_named(host, s3):
         Ledger(host().store).refresh()
 
 
+def test_somebody_elses_lease_file_is_not_overwritten(host, s3):
+    s3.put_object(Bucket="state", Key="prod/lease.json", Body=b'{"tenant": "a"}')
+    with pytest.raises(StoreError, match=r"lease\.json is damaged or not ours"):
+        host().store.acquire("me")
+
+
 def test_our_own_resent_write_is_a_success(host):
     ours, version = host(), None
     for body in ("1", "2"):
