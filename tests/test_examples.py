@@ -65,6 +65,11 @@ def test_each_example_launches_and_stays_in_sync(world, moto_services, folder):
     world.assert_quiet(*STAGING)
     assert {name: world.status(name).sync for name in names} == dict.fromkeys(names, "in sync")
 
+    shutil.rmtree(world.source)  # the ledger alone must be able to give every one of them back
+    assert world.once(*STAGING).code == 1
+    assert not any("cannot be had" in world.findings(name) for name in names)
+    shutil.copytree(folder, world.source)
+
     world.clock.advance(24 * 3600)  # to the nightly job's slot
     last = world.settle(*STAGING, passes=8)
     assert last.code == 0, last.text

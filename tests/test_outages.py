@@ -1,7 +1,7 @@
 """The installed command, with real threads and sockets, through one trouble after another.
 
 An hourly job and a cluster's hourly step must run in every slot, once. The simulator's clock is put forward from slot
-to slot, and the command follows it. FULL_LENGTH=1 runs this with the real deadlines, which takes about ten minutes.
+to slot, and the command follows it. FULL_LENGTH=1 runs this with the real deadlines, which takes about eight minutes.
 """
 
 import json

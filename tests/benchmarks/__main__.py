@@ -7,7 +7,7 @@ import sys
 
 import structlog
 
-from tests.benchmarks import commands, daemon, peers, quota
+from tests.benchmarks import commands, daemon, outages, peers, quota
 
 BENCHMARKS = {
     "quiet": quota.quiet,
@@ -16,6 +16,7 @@ BENCHMARKS = {
     "rival": quota.rival,
     "hour": quota.hour,
     "edits": daemon.edits,
+    "outages": outages.outages,
     "validate": commands.validate,
     "startup": commands.startup,
     "wide": commands.wide,
