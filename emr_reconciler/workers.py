@@ -16,13 +16,13 @@ class Lane(Enum):
 
     EMR_READS = auto()
     EMR_WRITES = auto()
-    SECRETS = auto()
+    LOOK_UPS = auto()  # of secrets, and of job code in the staging bucket
     UPLOADS = auto()
     SOURCE = auto()
 
 
 # Writes have far more threads than the scheduler ever uses, so that no request queues once its intent is stored.
-THREADS = {Lane.EMR_READS: 32, Lane.EMR_WRITES: 256, Lane.SECRETS: 8, Lane.UPLOADS: 8, Lane.SOURCE: 4}
+THREADS = {Lane.EMR_READS: 32, Lane.EMR_WRITES: 256, Lane.LOOK_UPS: 16, Lane.UPLOADS: 8, Lane.SOURCE: 4}
 
 
 class Workers:

@@ -11,7 +11,7 @@ from botocore import xform_name
 
 from emr_reconciler.aws.errors import AwsError, Invalid, Refusal, Throttled, Unavailable
 from emr_reconciler.aws.pacing import Pacer
-from emr_reconciler.aws.scheduler import Answer, Scheduler, Task
+from emr_reconciler.aws.scheduler import AwaitWrite, Scheduler, Task
 from emr_reconciler.aws.session import Aws
 from emr_reconciler.clock import Clock
 from emr_reconciler.model.base import Json
@@ -33,13 +33,14 @@ class Emr:
         self.throttles: Counter[str] = Counter()
         self.unanswered: Counter[str] = Counter()  # a server error, or no whole reply in time
         self.answers = 0
+        self.last_reply_age = 0.0  # how long it lay waiting while the loop was busy; valid until the next yield
         self._writes_under_way: dict[str, Future[Json]] = {}
 
     def send(self, operation: str, params: Json, job_flow: str) -> Task[Json]:
         """One write, exactly, which leaves before any other task runs. The caller has already waited for its turn."""
         future = self._writes_under_way[job_flow] = self._start(Lane.EMR_WRITES, operation, params)
         try:
-            return (yield from self._reply(operation, future, Answer(future)))
+            return (yield from self._reply(operation, future, AwaitWrite(future)))
         finally:
             del self._writes_under_way[job_flow]
 
@@ -54,13 +55,16 @@ class Emr:
             return reply
 
         self.calls[operation] += 1
-        call = partial(self._aws.timed_call, f"elasticmapreduce:{operation}", request)
+        call = partial(self._aws.call_and_set_clock, f"elasticmapreduce:{operation}", request)
         return self.scheduler.workers.submit(lane, call)
 
-    def _reply(self, operation: str, future: Future[Json], wait: Future[Json] | Answer) -> Task[Json]:
+    def _reply(self, operation: str, future: Future[Json], wait: Future[Json] | AwaitWrite) -> Task[Json]:
         self.pacer.sent(operation)
+        came_at: list[float] = []
+        future.add_done_callback(lambda _: came_at.append(self._clock.monotonic()))
         try:
             yield wait
+            self.last_reply_age = self._clock.monotonic() - came_at[0] if came_at else 0
         finally:
             self.pacer.ended(operation, self._clock.monotonic())
         try:

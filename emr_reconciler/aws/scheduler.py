@@ -28,14 +28,26 @@ _READS = ("Describe", "List", "Get")
 _READY = ("", False)
 
 
+class Outcome(Future[T]):
+    """A future that another task completes, and not a worker."""
+
+
 @dataclass(frozen=True)
-class Answer:
+class AwaitWrite:
     """Yielded for a write. Whatever happens meanwhile, the task is resumed once more, to store EMR's answer."""
 
     future: Future[Any]
 
 
-Task: TypeAlias = Generator[str | float | Future[Any] | Answer, None, T]
+@dataclass(frozen=True)
+class AwaitUntil:
+    """The task is resumed when the future is done, or at this monotonic time if that comes first."""
+
+    future: Future[Any]
+    deadline: float
+
+
+Task: TypeAlias = Generator[str | float | Future[Any] | AwaitWrite | AwaitUntil, None, T]
 
 
 def result_of(future: Future[T]) -> Task[T]:
@@ -63,9 +75,10 @@ class Scheduler:
         self.workers = Workers()
         self._queues: dict[tuple[str, bool], list[Job]] = defaultdict(list)
         self._paused: list[Job] = []
-        self._calling: set[Job] = set()
+        self._calling: dict[Job, Future[Any]] = {}
+        self._running: Job | None = None
         self._writes = 0
-        self._answered: deque[Job] = deque()  # filled by the workers
+        self._answered: deque[tuple[Job, Future[Any]]] = deque()  # filled by the workers
         self._has_answer = threading.Event()
 
     def spawn(self, task: Task[None], priority: int = 0, background: bool = False) -> Job:
@@ -76,7 +89,7 @@ class Scheduler:
 
     def cancel(self, job: Job) -> None:
         assert not job.writing
-        self._calling.discard(job)
+        self._calling.pop(job, None)
         job.done = True
         job.task.close()
 
@@ -110,11 +123,31 @@ class Scheduler:
                 if key != _READY:
                     self._pacer.take(*key)
                 self._resume(job)
-            elif self._calling:
+            elif any(not isinstance(future, Outcome) for future in self._calling.values()):
                 self.workers.wait(min(wait, until - now), self._has_answer, interrupt)
             else:
                 self._clock.sleep(min(wait, until - now), interrupt)
         return False
+
+    def side_by_side(self, tasks: Iterable[Task[T]]) -> Task[list[T]]:
+        """For use within a task, whose priority they share. The first one's error, if any, is raised in it."""
+        parent = self._running
+        assert parent
+
+        def collect(task: Task[T], outcome: Future[T]) -> Task[None]:
+            try:
+                outcome.set_result((yield from task))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        outcomes: list[Future[T]] = []
+        for task in tasks:
+            outcomes.append(Outcome())
+            self.spawn(collect(task, outcomes[-1]), parent.priority, parent.background)
+        results = []
+        for outcome in outcomes:
+            results.append((yield from result_of(outcome)))
+        return results
 
     def gather(self, tasks: Iterable[Task[T]]) -> list[T]:
         """Run the tasks side by side, for a command that has nothing else to do."""
@@ -136,8 +169,11 @@ class Scheduler:
         self._has_answer.clear()
         if not self._answered:
             return False
-        if (job := self._answered.popleft()) in self._calling:  # or else it was cancelled meanwhile
-            self._calling.remove(job)
+        job, future = self._answered.popleft()
+        if self._calling.get(job) is future:  # or else it was cancelled meanwhile, or has stopped waiting
+            del self._calling[job]
+            if job in self._paused:
+                self._paused.remove(job)
             self._resume(job)
         return True
 
@@ -151,6 +187,7 @@ class Scheduler:
     def _next(self, now: float) -> tuple[tuple[str, bool] | None, float]:
         """The queue whose head can go now, or else how long to wait."""
         for job in (job for job in self._paused if job.resume_at <= now):
+            self._calling.pop(job, None)
             heapq.heappush(self._queues[_READY], job)
         self._paused = [job for job in self._paused if job.resume_at > now and not job.done]
         waits = {}
@@ -166,6 +203,7 @@ class Scheduler:
         return None, min([*waits.values(), *(job.resume_at - now for job in self._paused)], default=math.inf)
 
     def _resume(self, job: Job) -> None:
+        self._running = job
         self._writes -= job.writing
         job.writing = False
         job.done = True  # unless it yields again
@@ -174,9 +212,13 @@ class Scheduler:
         if isinstance(wanted, str):
             job.background &= wanted.startswith(_READS)
             heapq.heappush(self._queues[wanted, job.background], job)
-        elif isinstance(wanted, Answer):
+        elif isinstance(wanted, AwaitWrite):
             job.writing = True
             self._writes += 1
+            self._await(job, wanted.future)
+        elif isinstance(wanted, AwaitUntil):
+            job.resume_at = wanted.deadline
+            self._paused.append(job)
             self._await(job, wanted.future)
         elif isinstance(wanted, Future):
             self._await(job, wanted)
@@ -186,8 +228,8 @@ class Scheduler:
 
     def _await(self, job: Job, future: Future[Any]) -> None:
         def on_answer(_: object) -> None:
-            self._answered.append(job)
+            self._answered.append((job, future))
             self._has_answer.set()
 
-        self._calling.add(job)
+        self._calling[job] = future
         future.add_done_callback(on_answer)

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ from emr_reconciler import __version__
 from emr_reconciler.aws import transport
 from emr_reconciler.aws.errors import SDK_ERRORS, NoCredentials, translate
 from emr_reconciler.clock import SystemClock
+from emr_reconciler.deadlines import current_scope
 from emr_reconciler.model.base import Json
 from emr_reconciler.model.problems import UserError
 from emr_reconciler.workers import THREADS, Lane
@@ -27,6 +29,15 @@ READ_TIMEOUT = 15  # of silence, after which boto3 may try again within the dead
 CALL_SECONDS = 20  # the deadline for a whole call
 
 
+@dataclass
+class _Clients:
+    """Those of one set of credentials. They can be shared among threads, but the session that makes them cannot."""
+
+    session: Any
+    by_service: dict[str, Any] = field(default_factory=dict)
+    lock: threading.Lock = field(default_factory=threading.Lock)  # a credential helper that hangs keeps it for good
+
+
 class Aws:
     def __init__(self, session: Any = None, endpoint_url: str | None = None) -> None:
         try:
@@ -35,15 +46,13 @@ class Aws:
         except BotoCoreError as error:
             raise UserError(f"cannot read the AWS configuration: {error}; check AWS_PROFILE") from None
         self.clock = SystemClock()  # kept right by AWS's replies
-        self._endpoint_url, self._session = endpoint_url, session
-        self._clients: dict[str, Any] = {}
-        self._session_lock = threading.Lock()  # clients can be shared among threads, but a session cannot
+        self._endpoint_url, self._clients = endpoint_url, _Clients(session)
         self._reload_lock = threading.Lock()
         self._reloads = 0
 
     @cached_property
     def account(self) -> str:
-        identity = self.timed_call("sts:GetCallerIdentity", lambda: self._shared("sts").get_caller_identity())
+        identity = self.call_and_set_clock("sts:GetCallerIdentity", lambda: self._shared("sts").get_caller_identity())
         return str(identity["Account"])
 
     @property
@@ -66,7 +75,7 @@ class Aws:
         except SDK_ERRORS as error:
             raise translate(error, action) from None
 
-    def timed_call(self, action: str, request: Callable[[], Json]) -> Json:
+    def call_and_set_clock(self, action: str, request: Callable[[], Json]) -> Json:
         """As `call`, and the reply's date sets our clock. Not for S3, whose endpoint may be another maker's."""
         asked_at = self.clock.monotonic()
         reply = self.call(action, request)
@@ -77,16 +86,16 @@ class Aws:
 
     def raw_call(self, request: Callable[[], T], seconds: float | None = None) -> T:
         """One API call, with a deadline. `request` takes its client from this object each time, as it may change."""
-        reloads, session = self._reloads, self._session
+        reloads, clients = self._reloads, self._clients
         try:
             return transport.call_within(seconds or CALL_SECONDS, request)
         except SDK_ERRORS as error:
-            if not isinstance(translate(error, ""), NoCredentials):
+            if not isinstance(translate(error, ""), NoCredentials) or current_scope().abandoned:
                 raise
             with self._reload_lock:
                 if reloads == self._reloads:  # calls that were rejected together share one reload
                     self._reload_credentials()
-            if self._session is session:
+            if self._clients is clients:
                 raise
         # A request with rejected credentials was not carried out, so even a launch may go again.
         return transport.call_within(seconds or CALL_SECONDS, request)
@@ -108,14 +117,14 @@ class Aws:
             raise NoCredentials(
                 f"the AWS credentials are now for account {account}, not {self.account}; put the right ones back"
             )
-        with self._session_lock:
-            self._session, self._clients = session, {}
+        self._clients = _Clients(session)
 
     def _shared(self, service: str, attempts: int = 3) -> Any:
-        with self._session_lock:
-            if service not in self._clients:
-                self._clients[service] = self._client(self._session, service, attempts)
-            return self._clients[service]
+        clients = self._clients
+        with clients.lock:
+            if service not in clients.by_service:
+                clients.by_service[service] = self._client(clients.session, service, attempts)
+            return clients.by_service[service]
 
     def _client(self, session: Any, service: str, attempts: int) -> Any:
         config = Config(

@@ -2,10 +2,10 @@
 
 import tempfile
 from concurrent.futures import Future
-from typing import IO
 
 from emr_reconciler.aws.addresses import bucket_and_key
 from emr_reconciler.aws.errors import AwsError, Invalid
+from emr_reconciler.aws.scheduler import Task, result_of
 from emr_reconciler.aws.session import CALL_SECONDS, Aws
 from emr_reconciler.deadlines import Abandoned, within
 from emr_reconciler.model.job_code import JobFile
@@ -18,24 +18,19 @@ SLOWEST_BYTES_PER_SECOND = 100_000  # an upload's deadline grows with its size
 class Staging:
     def __init__(self, aws: Aws, url: str, workers: Workers) -> None:
         self._aws, self.url, self._workers = aws, url.rstrip("/"), workers
-        self._under_way: dict[str, Future[None]] = {}
+        self._uploads: dict[str, Future[None]] = {}
 
-    def ensure(self, name: str, file: JobFile) -> Future[None]:
+    def ensure(self, name: str, file: JobFile) -> Task[None]:
         """Looked for every time, since a bucket's lifecycle rule may have expired it. Job flows share one upload."""
-        self._under_way = {each: upload for each, upload in self._under_way.items() if not upload.done()}
-        if name not in self._under_way:
-            self._under_way[name] = self._workers.submit(Lane.UPLOADS, lambda: self._ensure(name, file))
-        return self._under_way[name]
-
-    def _ensure(self, name: str, file: JobFile) -> None:
         bucket, key = bucket_and_key(f"{self.url}/{name}")
         failure = f"cannot upload {name.partition('/')[2]} to {self.url}"
         try:
-            if not self._exists(bucket, key):
-                # From a copy, so that what is sent has this hash even if the file is edited meanwhile.
-                with tempfile.TemporaryFile() as copy:
-                    within(COPY_SECONDS, lambda: file.copy_to(copy))
-                    self._upload(bucket, key, copy)
+            if (yield from result_of(self._workers.submit(Lane.LOOK_UPS, lambda: self._exists(bucket, key)))):
+                return
+            self._uploads = {each: upload for each, upload in self._uploads.items() if not upload.done()}
+            if key not in self._uploads:
+                self._uploads[key] = self._workers.submit(Lane.UPLOADS, lambda: self._upload(bucket, key, file))
+            yield from result_of(self._uploads[key])
         except AwsError as error:
             advice = "; create the bucket, or pass another --staging" if error.code == "NoSuchBucket" else ""
             raise Invalid(f"{failure}: {error}{advice}") from None
@@ -44,12 +39,16 @@ class Staging:
         except OSError as error:
             raise Invalid(f"{failure}: no temporary copy can be made ({error.strerror}); check TMPDIR") from None
 
-    def _upload(self, bucket: str, key: str, content: IO[bytes]) -> None:
-        def put() -> None:
-            content.seek(0)
-            self._aws.s3.put_object(Bucket=bucket, Key=key, Body=content)
+    def _upload(self, bucket: str, key: str, file: JobFile) -> None:
+        """From a copy, so that what is sent has this hash even if the file is edited meanwhile."""
+        with tempfile.TemporaryFile() as copy:
 
-        self._aws.call("s3:PutObject", put, CALL_SECONDS + content.tell() / SLOWEST_BYTES_PER_SECOND)
+            def put() -> None:
+                copy.seek(0)
+                self._aws.s3.put_object(Bucket=bucket, Key=key, Body=copy)
+
+            within(COPY_SECONDS, lambda: file.copy_to(copy))
+            self._aws.call("s3:PutObject", put, CALL_SECONDS + copy.tell() / SLOWEST_BYTES_PER_SECOND)
 
     def _exists(self, bucket: str, key: str) -> bool:
         try:

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, TypeVar
 
 from botocore import awsrequest, handlers
-from botocore.exceptions import BotoCoreError
+from botocore.exceptions import BotoCoreError, CredentialRetrievalError
 
 from emr_reconciler.aws.errors import NeverSent, TooSlow
 from emr_reconciler.deadlines import Abandoned, current_scope, within
@@ -16,12 +17,18 @@ from emr_reconciler.deadlines import Abandoned, current_scope, within
 T = TypeVar("T")
 
 
+class _Stage(Enum):
+    SIGNING = auto()  # all that can block here is getting the credentials
+    CONNECTING = auto()  # the name look-up, the proxy's tunnel and the TLS handshake
+    SENT = auto()  # or it may have been
+
+
 @dataclass
 class _Request:
-    may_have_left: bool = False
+    stage: _Stage = _Stage.SIGNING
 
 
-_request: ContextVar[_Request] = ContextVar("request")
+_request: ContextVar[_Request | None] = ContextVar("request", default=None)  # None outside `call_within`
 
 
 def call_within(seconds: float, call: Callable[[], T]) -> T:
@@ -32,13 +39,18 @@ def call_within(seconds: float, call: Callable[[], T]) -> T:
         _request.set(request)
         return call()
 
+    failure: Exception
     try:
         return within(seconds, run)
     except Abandoned:
-        failure: BotoCoreError = TooSlow(seconds=seconds)
-    except BotoCoreError as error:
+        failure = TooSlow(seconds=seconds)
+    except (BotoCoreError, RuntimeError) as error:  # botocore reports expired credentials as a RuntimeError
         failure = error
-    raise failure if request.may_have_left else NeverSent(error=failure)
+    if request.stage is _Stage.SENT:
+        raise failure
+    if request.stage is _Stage.SIGNING and isinstance(failure, TooSlow | RuntimeError):
+        failure = CredentialRetrievalError(provider="their source", error_msg=str(failure))
+    raise NeverSent(error=failure)
 
 
 def watch(client: Any) -> None:
@@ -48,24 +60,28 @@ def watch(client: Any) -> None:
 
 
 def _about_to_send(**_: object) -> None:
-    _note_leaving(True)
+    _go_on_to(_Stage.SENT)
 
 
-def _note_leaving(may_have_left: bool) -> None:
-    # In this order: once the caller has been told "never sent", the request must not go after all.
-    _request.get(_Request()).may_have_left = may_have_left
+def _go_on_to(stage: _Stage) -> None:
+    """Raises if the call was abandoned: once the caller has been told "never sent", the request must not go."""
+    if request := _request.get():
+        request.stage = stage
     if current_scope().abandoned:
         raise Abandoned
 
 
 class _Watched(awsrequest.AWSConnection):  # type: ignore[misc]
     def connect(self) -> None:
-        """Covers the name look-up, the proxy's tunnel and the TLS handshake. No byte of the request goes meanwhile."""
-        may_have_left = _request.get(_Request()).may_have_left
-        _note_leaving(False)
+        """botocore connects only after `before-send`, but no byte of the request goes until this has returned."""
+        request = _request.get()
+        is_for_the_request = request is not None and request.stage is not _Stage.SIGNING  # and not for credentials
+        if is_for_the_request:
+            _go_on_to(_Stage.CONNECTING)
         super().connect()
         self._cut_off_if_abandoned()
-        _note_leaving(may_have_left)
+        if is_for_the_request:
+            _go_on_to(_Stage.SENT)
 
     def request(self, *args: Any, **options: Any) -> Any:
         if self.sock:

@@ -1,6 +1,7 @@
 """`resolve` and `approve`: a person's decisions, written to the ledger."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,6 +12,7 @@ from emr_reconciler.model.problems import UserError
 
 if TYPE_CHECKING:
     from emr_reconciler.ledger.book import Ledger
+    from emr_reconciler.model.record import Record
 
 
 def resolve(
@@ -58,22 +60,13 @@ def approve(
       emr-reconciler approve 3fa1c9d2
     """
     from emr_reconciler.cli.ledgers import existing_ledger
-    from emr_reconciler.planning import claims, verdicts
+    from emr_reconciler.planning import verdicts
 
     def change(ledger: "Ledger") -> None:
-        head = ledger.head
-        assert head
-        waiting = {id: record for id, record in ledger.records.items() if record.status.approval == digest}
-        disputes = claims.disputes(head, ledger.records, waiting).values()
-        if dispute := next((each for each in disputes if each.approval == digest), None):
-            ledger.save_head(claims.approved(head, dispute, SystemClock().now()))
-            if any(claim.owner == head.owner for claim in dispute.claims):
-                print("the next pass takes over the other ledger's clusters, and holds work that left no trace in EMR")
-            else:
-                print(f"the next pass launches this ledger's own clusters, as owner {head.owner!r}")
+        waiting = [record for record in ledger.records.values() if record.status.approval == digest]
+        if _settle_dispute(ledger, digest, waiting):
             return
-        ending = [record for record in waiting.values() if record.awaits_approval]
-        if not ending:
+        if not (ending := [record for record in waiting if record.awaits_approval]):
             raise UserError(f"approval {digest} is given already, or out of date; the next pass shows what is left")
         for before in ending:
             ledger.save(record := verdicts.approve(before, SystemClock().now()))
@@ -89,6 +82,28 @@ def approve(
             )
             raise UserError(f"nothing waits for approval {digest}; {advice}")
         _despite_conflicts(ledger, change)
+
+
+def _settle_dispute(ledger: "Ledger", digest: str, waiting: "list[Record]") -> bool:
+    """Whether the digest is that of another ledger's claim on our ids."""
+    from emr_reconciler.ledger.store import Conflict
+    from emr_reconciler.planning import claims, verdicts
+
+    head, now = ledger.head, SystemClock().now()
+    assert head
+    blocked = [id for id, record in ledger.records.items() if record.status.approval]
+    disputes = claims.disputes(head, ledger.records, blocked).values()
+    if not (dispute := next((each for each in disputes if each.approval == digest), None)):
+        return False
+    ledger.save_head(claims.approved(head, dispute, now))
+    if dispute.takes_over:
+        print("the next pass takes over the other ledger's clusters, and holds work that left no trace in EMR")
+    else:
+        print(f"the next pass launches this ledger's own clusters, as owner {head.owner!r}")
+    for record in waiting:
+        with suppress(Conflict, verdicts.Busy):  # the head is what counts; this is for `status` and `history`
+            ledger.save(verdicts.note_approved_dispute(record, now))
+    return True
 
 
 def _despite_conflicts(ledger: "Ledger", change: Callable[["Ledger"], None]) -> None:

@@ -85,8 +85,8 @@ class Monitor:
     @contextmanager
     def watching_pass(self) -> Iterator[None]:
         """For a pass outside a daemon. One that gives way to another controller does not count."""
-        clock, emr = self._reconciler.clock, self._reconciler.emr
-        began, written, answers = clock.monotonic(), len(self._reconciler.sender.writes), emr.answers
+        clock, progress = self._reconciler.clock, self._reconciler.progress
+        began, written, made = clock.monotonic(), len(self._reconciler.sender.writes), progress.count
         try:
             yield
         except (LockTaken, Conflict):
@@ -94,7 +94,7 @@ class Monitor:
         except Exception as error:
             self._after_pass(clock.monotonic() - began, error, written)
             raise
-        self._after_pass(clock.monotonic() - began if emr.answers > answers else None, None, written)
+        self._after_pass(clock.monotonic() - began if progress.count > made else None, None, written)
 
     @contextmanager
     def following(self, daemon: Daemon) -> Iterator[None]:

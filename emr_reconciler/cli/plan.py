@@ -97,14 +97,13 @@ def _against_emr(source: "Source", settings: Settings, state: str | None) -> "Pr
 def _against_file(source: "Source", settings: Settings, state: str | None, file: Path) -> "Preview":
     from emr_reconciler.cli.preview import Preview
     from emr_reconciler.cli.progress import spinner
+    from emr_reconciler.controller.fetcher import loader_for
     from emr_reconciler.controller.saved_plan import SavedPlan
-    from emr_reconciler.sources.loading import Loader
     from emr_reconciler.sources.saved_job_flows import read_job_flows
     from emr_reconciler.sources.tree import SourceError
 
-    loader = Loader(settings.max_instances, can_stage=bool(settings.staging))
     with spinner(lambda: f"Comparing with {file}"):
-        flows, snapshot = read_job_flows(file), loader.load(source.fetch())
+        flows, snapshot = read_job_flows(file), loader_for(settings).load(source.fetch())
         records, notes = _saved_records(state, settings.owner)
         if not (snapshot.manifests or records or snapshot.problems):
             raise SourceError(f"{source.label} holds no JobFlow manifests; check the path")

@@ -104,15 +104,16 @@ def run_once(reconciler: Reconciler, wait: bool, stop: Stop, monitoring: Monitor
 def _run_passes(reconciler: Reconciler, wait: bool, stop: Stop, monitor: Monitor, ledger_flags: str) -> Exit:
     from emr_reconciler.cli.progress import showing_progress
 
+    next_in = reconciler.settings.interval if wait else 0
     try:
         with showing_progress(reconciler, table=wait):
             with monitor.watching_pass():
                 role = holder("reconcile --wait" if wait else "reconcile --once")
                 reconciler.ledger.store.acquire(role, reconciler.progress.is_working)
-                reconciler.once(stop)
+                reconciler.once(stop, next_in=next_in)
             while wait and _unsettled(reconciler) and not stop.wait(reconciler.settings.interval):
                 with monitor.watching_pass():
-                    reconciler.once(stop, courtesy=False)
+                    reconciler.once(stop, courtesy=False, next_in=next_in)
     except (LockTaken, Conflict) as taken:
         if isinstance(taken, LockTaken):
             _raise_if_the_holder_is_stalled(reconciler, taken)
@@ -145,7 +146,8 @@ def _run_passes(reconciler: Reconciler, wait: bool, stop: Stop, monitor: Monitor
 def _raise_if_the_holder_is_stalled(reconciler: Reconciler, taken: LockTaken) -> None:
     reconciler.ledger.refresh()
     head, now = reconciler.ledger.head, reconciler.clock.now()
-    if head.stalled_for(now, taken.since) if head else 0 < taken.since < now - STALLED_AFTER:
+    due_at = max(taken.since, head.next_look_at if head else 0)
+    if due_at and now - due_at > STALLED_AFTER:
         cause = f" ({head.failure})" if head and head.failure else ""
         raise UserError(
             f"the lock is held by {taken}, which has made no progress for over {span(STALLED_AFTER)}{cause}; "

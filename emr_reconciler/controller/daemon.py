@@ -86,7 +86,7 @@ class Daemon:
         self.ready |= self.outcome == "succeeded" or bool(self.standby and not self.failure)
         for listener in self.after_pass:
             listener()
-        if self._another_may_do_better():
+        if resume_at > clock.monotonic() and self._another_may_do_better():  # never with tasks left unfinished
             reconciler.ledger.store.close()
         reconciler.sender.writes.clear()
         clock.sleep(max(0, resume_at - clock.monotonic()), self._wake)
@@ -94,8 +94,8 @@ class Daemon:
     def _another_may_do_better(self) -> bool:
         """If so, the lock is free while this replica sleeps. It goes on if no other takes it."""
         desired = self.reconciler.desired
-        never_fetched = desired.fetched_at is None and (self.failure or desired.error)
-        return bool(never_fetched or (self.failure and self.reconciler.progress.stalled_for))
+        cannot_start = desired.fetched_at is None and (self.failure or desired.error)
+        return bool(cannot_start or (self.failure and self.reconciler.progress.stalled_for))
 
     def _lead_or_stand_by(self, woken: bool) -> float:
         reconciler = self.reconciler
@@ -110,9 +110,10 @@ class Daemon:
         reconciler.ledger.refresh()  # for this replica's page and metrics
         reconciler.ledger.check_scope(reconciler.aws.account, reconciler.aws.region, reconciler.settings.owner)
         pause = min(reconciler.settings.interval, 15)
-        reconciler.progress.expect_in(pause)
         if not (reconciler.ledger.head and reconciler.ledger.head.failure):  # or else the leader fares no better
             self._recover()
+        if not self.failure:
+            reconciler.progress.expect_in(pause)
         return reconciler.clock.monotonic() + pause
 
     def _lead(self) -> None:
@@ -145,7 +146,7 @@ class Daemon:
         finished = reconciler.scheduler.run(min(next_pass(), began + LONGEST_PASS), self._wake)
         self._log_problems(reconciler.desired.problems)
         self.passes += 1
-        if reconciler.note_progress(finished, reconciler.settings.interval):
+        if reconciler.record_progress(finished, reconciler.settings.interval):
             self.outcome = "succeeded"
             self._recover()
         return next_pass() if finished else began

@@ -8,7 +8,6 @@ from emr_reconciler.aws.errors import AwsError, Denied
 from emr_reconciler.aws.scheduler import Task
 from emr_reconciler.aws.secrets import Secrets
 from emr_reconciler.model.base import Json
-from emr_reconciler.model.history import launches
 from emr_reconciler.model.job_flows import STATES, job_flow_of, state_of
 from emr_reconciler.model.marks import Marker, Ownership
 from emr_reconciler.model.observed import LIVE_STATES, Item, Observed, Part
@@ -96,7 +95,7 @@ class Describer:
         holders = [
             record
             for record in self.records.values()
-            if record.declared and any(launch.id == cluster.id for launch in launches(record))
+            if record.declared and any(launch.id == cluster.id for launch in record.launches)
         ]
         if not holders:
             return not (Ownership.read(cluster.tags) or any(Marker.read(step.name) for step in seen.steps))

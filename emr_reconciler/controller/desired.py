@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from emr_reconciler.aws.scheduler import Task, result_of
+from emr_reconciler.aws.scheduler import AwaitUntil, Task, result_of
 from emr_reconciler.clock import Clock
 from emr_reconciler.controller import last_valid
-from emr_reconciler.controller.fetcher import Fetcher
+from emr_reconciler.controller.fetcher import Fetch, Fetcher
 from emr_reconciler.controller.settings import Settings
 from emr_reconciler.ledger.book import Ledger
 from emr_reconciler.model.redaction import masked
@@ -17,7 +17,7 @@ from emr_reconciler.sources.loading import Snapshot
 from emr_reconciler.sources.tree import Source, SourceError
 from emr_reconciler.workers import Lane, Workers
 
-PATIENCE = 15  # how long a controller that is starting waits for a fetch, before it runs the last valid versions
+PATIENCE = 15  # how long work waits for a fetch, before it goes on with the last valid versions
 OVERDUE_SECONDS = 60  # a fetch that takes longer is an error, though it may yet succeed
 
 
@@ -85,24 +85,39 @@ class Desired:
         """Takes in each fetch as it ends."""
         while fetch := self.fetcher.under_way:
             yield fetch.future
-            self.fetcher.forget_if_ended()
             head = self._ledger.head
             if fetch.head and head and fetch.head.revision != head.revision:  # another controller has been at work
-                self.request_fetch()
-                continue
-            try:
-                snapshot = fetch.future.result()
-            except SourceError as error:
-                self.error = masked(str(error))
-                if not self.can_fall_back:
-                    raise
-                self.in_force = yield from self._without_a_fetch()
+                self._fetch_again = True
             else:
-                self.in_force = yield from self._with_last_valid_versions(snapshot)
-                self.error, self.fetched_at, self._may_rebind = None, self._clock.now(), False
-            on_change()
+                yield from self._take_in(fetch)
+                on_change()
+            self.fetcher.forget_if_ended()
+            fetch.taken_in.set_result(None)
             if self._fetch_again:
                 self.request_fetch()
+
+    def await_fetch(self, however_long: bool) -> Task[None]:
+        """Before a write, since the fetch that is under way may bring the edit that calls it off.
+
+        Only what cannot be undone waits for a source that has proved slow.
+        """
+        fetch = self.fetcher.under_way
+        if fetch and however_long:
+            yield fetch.taken_in
+        elif fetch and self.fetcher.seconds < PATIENCE:
+            yield AwaitUntil(fetch.taken_in, fetch.began + PATIENCE)
+
+    def _take_in(self, fetch: Fetch) -> Task[None]:
+        try:
+            snapshot = fetch.future.result()
+        except SourceError as error:
+            self.error = masked(str(error))
+            if not self.can_fall_back:
+                raise
+            self.in_force = yield from self._without_a_fetch()
+        else:
+            self.in_force = yield from self._with_last_valid_versions(snapshot)
+            self.error, self.fetched_at, self._may_rebind = None, self._clock.now(), False
 
     def fall_back(self, on_change: Callable[[], None]) -> Task[None]:
         """Stop waiting for the fetch that is under way."""
@@ -129,8 +144,14 @@ class Desired:
             return replace(remembered, fetched=False, problems=tuple(map(str, remembered.snapshot.problems)))
         head = self._ledger.head
         assert head
-        applied = [id for id, record in self._ledger.records.items() if record.applied]
-        return (yield from self._recalled(InForce(Snapshot(head.source, head.revision, {}), fetched=False), applied))
+        # The commit itself comes first: a record learns of an edit only when its job flow is next visited.
+        reread = partial(last_valid.reread, self.source, self._settings, head.revision)
+        if snapshot := (yield from result_of(self._workers.submit(Lane.SOURCE, reread))):
+            in_force = yield from self._with_last_valid_versions(replace(snapshot, identity=head.source))
+        else:
+            applied = [id for id, record in self._ledger.records.items() if record.applied or record.loss]
+            in_force = yield from self._recalled(InForce(Snapshot(head.source, head.revision, {})), applied)
+        return replace(in_force, fetched=False)
 
     def _with_last_valid_versions(self, snapshot: Snapshot) -> Task[InForce]:
         """A job flow that was removed stops, even if something else in the source has an error."""

@@ -1,8 +1,9 @@
 """Fetches and loads the source on a worker thread, one fetch at a time."""
 
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from emr_reconciler.aws.scheduler import Outcome
 from emr_reconciler.clock import Clock
 from emr_reconciler.controller.settings import Settings
 from emr_reconciler.deadlines import Abandoned, within
@@ -25,12 +26,17 @@ class Fetch:
     future: Future[Snapshot]
     began: float  # monotonic
     head: Head | None  # what the revision is checked against
+    taken_in: Outcome[None] = field(default_factory=Outcome)  # done once the loop has acted on its result
+
+
+def loader_for(settings: Settings) -> Loader:
+    return Loader(settings.max_instances, can_stage=bool(settings.staging))
 
 
 class Fetcher:
     def __init__(self, source: Source, settings: Settings, workers: Workers, clock: Clock) -> None:
         self._source, self._settings, self._workers, self._clock = source, settings, workers, clock
-        self._loader = Loader(settings.max_instances, can_stage=bool(settings.staging))
+        self._loader = loader_for(settings)
         self.under_way: Fetch | None = None
         self._last_seconds = 0.0
 
@@ -58,7 +64,7 @@ class Fetcher:
         try:
             return within(FETCH_SECONDS, lambda: loader.load(self._checked(self._source.fetch(), head)))
         except Abandoned:
-            self._loader = Loader(self._settings.max_instances, can_stage=bool(self._settings.staging))
+            self._loader = loader_for(self._settings)  # the abandoned thread may still be using the old one
             raise SourceError(f"{self._source.label} could not be read within {span(FETCH_SECONDS)}") from None
         finally:
             self._last_seconds = self._clock.monotonic() - began

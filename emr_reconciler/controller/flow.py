@@ -23,38 +23,52 @@ STALE_SECONDS = 60
 class Flow:
     sender: Sender
     inputs: Callable[[], tuple[Manifest | None, Record, Situation]]  # as they are now: they change while we wait
-    is_after_an_edit: bool  # or after a visit that was left unfinished
+    await_fetch: Callable[[bool], Task[None]]
+    may_lack_job_code: bool  # in the staging bucket: the manifest was edited, or the last visit was left unfinished
     observed: dict[str, Observed] = field(default_factory=dict)
     sent: dict[str, AwsError | None] = field(default_factory=dict)  # no write is repeated within one visit
     throttles: int = 0
 
     def converge(self, dry: bool) -> Task[Plan]:
-        granted, values = None, {}
+        """Every wait is followed by a new plan, so an action is sent only if it is still wanted."""
+        has_turn: Action | None = None  # the action whose quota token we hold
+        values: dict[str, str] = {}
+        awaited_fetch_for: set[bool] = set()  # actions that end the cluster, and those that do not
         while True:
             manifest, record, situation = self.inputs()
             planned = plan(manifest, record, self.observed, situation)
             action = None if dry else self._next_action(planned)
-            if action and action.fingerprint == granted:
-                granted = None
+            if action and has_turn and action.fingerprint == has_turn.fingerprint:
+                has_turn = None
                 yield from self._send(planned.record, manifest, action, values, situation)
+            elif action and action.ends_cluster not in awaited_fetch_for:
+                awaited_fetch_for.add(action.ends_cluster)
+                yield from self.await_fetch(action.ends_cluster)
             elif action:
                 values = yield from self.sender.prepare(manifest, action)
                 yield action.operation
-                granted = action.fingerprint
+                has_turn = action
                 self._forget_stale(action)
             elif planned.needs:
-                yield from self._read(planned.record, *planned.needs[0])
+                is_last_look = bool(has_turn and has_turn.needs_fresh_look)
+                yield from self._read(planned.record, *planned.needs[0], is_last_look)
+            elif manifest and not dry and self._needs_job_code_later(manifest, planned.record):
+                yield from self._stage_for_later_slots(manifest, planned.record)
             else:
                 self.sender.ledger.save(planned.record)
                 self._raise_if_unanswered(planned)
-                if manifest and not dry:
-                    yield from self._stage_for_later_slots(manifest, planned.record)
                 return planned
+
+    def _needs_job_code_later(self, manifest: Manifest, record: Record) -> bool:
+        scheduled = any(trigger.next_slot for trigger in record.triggers.values())
+        return self.may_lack_job_code and scheduled and bool(manifest.job_files)
 
     def _stage_for_later_slots(self, manifest: Manifest, record: Record) -> Task[None]:
         """By the next slot, the source may be unable to give this version's job code."""
-        if self.is_after_an_edit and any(trigger.next_slot for trigger in record.triggers.values()):
-            yield from self.sender.stage(manifest, manifest.job_files)
+        record.status.inputs = ""  # so that the job flow is visited again if the upload is cut off
+        self.sender.ledger.save(record)
+        self.may_lack_job_code = False
+        yield from self.sender.stage(manifest, manifest.job_files)
 
     def _next_action(self, planned: Plan) -> Action | None:
         for index, action in enumerate(planned.actions):
@@ -89,10 +103,12 @@ class Flow:
         for seen in self.observed.values():
             seen.read = {part: at for part, at in seen.read.items() if part not in changed}
 
-    def _read(self, record: Record, cluster_id: str, part: Part) -> Task[None]:
+    def _read(self, record: Record, cluster_id: str, part: Part, is_last_look: bool) -> Task[None]:
         seen = self.observed.setdefault(cluster_id, Observed(cluster_id))
         own = record.cluster and record.cluster.id == cluster_id and record.baseline.fixed is not None
         yield from self.sender.emr.observe(seen, part, record.baseline.settled_step if own else None)
+        if is_last_look and self.sender.emr.last_reply_age > FRESH_SECONDS:
+            del seen.read[part]  # the loop was held up by the ledger, so it is asked for again
         items = seen.steps if part is Part.STEPS else [seen.cluster] if part is Part.CLUSTER and seen.cluster else []
         failed = [item for item in items if item.state in ("FAILED", "TERMINATING", "TERMINATED_WITH_ERRORS")]
         created_at = (seen.cluster and seen.cluster.time("Creation")) or 0

@@ -36,7 +36,8 @@ class HeadKeeper:
         self._stored_at = -math.inf
         self.created = False  # the ledger, by this process
 
-    def check_scope(self) -> None:
+    def settle_scope(self) -> None:
+        """Refuses a ledger of another account, region or owner, but lets a blocked new one change its owner."""
         ledger, owner = self._ledger, self._settings.owner
         if (head := ledger.head) and head.owner != owner and self._was_told_to_change_owner(head):
             ledger.check_scope(self._aws.account, self._aws.region, head.owner)
@@ -45,8 +46,9 @@ class HeadKeeper:
 
     def bind(self) -> None:
         """Note the revision in force, before anything of it is applied."""
-        ledger, desired, snapshot = self._ledger, self._desired, self._desired.snapshot
-        assert snapshot
+        ledger, desired = self._ledger, self._desired
+        assert desired.in_force
+        snapshot = desired.in_force.snapshot
         if ledger.head is None:
             if not snapshot.manifests:  # a mistyped path must not become the ledger's one source
                 found = "\n".join(desired.problems)
@@ -56,27 +58,28 @@ class HeadKeeper:
             self.created = True
         assert ledger.head
         declared = {id for id, record in ledger.records.items() if record.declared}
-        rebuilt = ledger.head.surveyed_at and not desired.problems and declared.issuperset(snapshot.manifests)
+        knows_every_manifest = desired.in_force.fetched and not desired.problems
+        rebuilt = ledger.head.surveyed_at and knows_every_manifest and declared.issuperset(snapshot.manifests)
         ledger.update_head(
             source=snapshot.identity,
             revision=snapshot.revision,
             audit_interval=self._settings.audit_interval,
             problems=desired.problems[:100],
-            lost=ledger.head.lost and not rebuilt,
+            rebuilding=ledger.head.rebuilding and not rebuilt,
         )
 
-    def note_pass(self, interval: float, recovered: bool) -> None:
+    def note_pass(self, interval: float) -> None:
         """After a pass that looked at EMR. `interval` is 0 for a run that is not followed by another."""
         ledger = self._ledger
         assert ledger.head
         ledger.note_in_head(looked_at=self._clock.now())
         ledger.update_head(
             interval=interval,
-            failure=None if recovered else ledger.head.failure,
+            failure=None,
             warnings=self._warnings(),
             last_sent={id: record.last_sent for id, record in ledger.records.items()},
         )
-        if not interval or self._clock.monotonic() >= self._stored_at + STORE_EVERY:
+        if self._clock.monotonic() >= self._stored_at + STORE_EVERY:
             ledger.store_head()
             self._stored_at = self._clock.monotonic()
 

@@ -5,11 +5,11 @@ This reads files and runs git, so it belongs on a worker thread.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from typing import IO
 
 from pydantic import ValidationError
 
+from emr_reconciler.controller.fetcher import loader_for
 from emr_reconciler.controller.settings import Settings
 from emr_reconciler.deadlines import Abandoned, within
 from emr_reconciler.model import rules
@@ -17,7 +17,7 @@ from emr_reconciler.model.job_code import JobFile
 from emr_reconciler.model.manifest import Manifest
 from emr_reconciler.model.record import Record
 from emr_reconciler.model.spec import Document
-from emr_reconciler.sources.loading import Loader
+from emr_reconciler.sources.loading import Snapshot
 from emr_reconciler.sources.tree import Source, SourceError
 
 READ_SECONDS = 30  # for one revision, which needs no network
@@ -32,10 +32,25 @@ def recall(records: Sequence[Record], source: Source, settings: Settings, newest
     # Most are unchanged in the newest revision, which saves reading an old commit for each.
     for revision in dict.fromkeys([newest_revision, *(record.revision for record in records)]):
         wanted = [record for record in records if record.id not in found]
-        if any(revision in (newest_revision, record.revision) for record in wanted):
-            with suppress(SourceError, Abandoned):
-                found |= within(READ_SECONDS, partial(_from_revision, wanted, source, settings, revision))
+        is_worth_reading = any(revision in (newest_revision, record.revision) for record in wanted)
+        if is_worth_reading and (snapshot := reread(source, settings, revision)):
+            found |= {record.id: snapshot.manifests[record.id] for record in wanted if _is_in(snapshot, record)}
     return found
+
+
+def reread(source: Source, settings: Settings, revision: str) -> Snapshot | None:
+    """From this machine's own copy, if it has one."""
+    try:
+        return within(READ_SECONDS, lambda: loader_for(settings).load(source.fetch_revision(revision)))
+    except (SourceError, Abandoned):
+        return None
+
+
+def _is_in(snapshot: Snapshot, record: Record) -> bool:
+    manifest = snapshot.manifests.get(record.id)
+    if not (manifest and record.applied):
+        return False
+    return manifest.digest == record.applied.digest or snapshot.revision == record.revision
 
 
 def _from_ledger(record: Record, source: Source, settings: Settings) -> Manifest | None:
@@ -68,15 +83,3 @@ def _job_file(source: Source, revision: str, name: str, path: str) -> JobFile:
         )
 
     return JobFile(path, sha256, copy_to)
-
-
-def _from_revision(records: Sequence[Record], source: Source, settings: Settings, revision: str) -> dict[str, Manifest]:
-    loader = Loader(settings.max_instances, can_stage=bool(settings.staging))
-    manifests = loader.load(source.fetch_revision(revision)).manifests
-    return {
-        record.id: manifest
-        for record in records
-        if record.applied
-        and (manifest := manifests.get(record.id))
-        and (manifest.digest == record.applied.digest or revision == record.revision)
-    }

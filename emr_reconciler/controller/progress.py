@@ -11,9 +11,11 @@ class Progress:
         self._clock = clock
         self._due_at = clock.monotonic()
         self.looked_at: float | None = None
+        self.count = 0
 
     def made(self, next_in: float) -> None:
         self.looked_at = self._clock.now()
+        self.count += 1
         self.expect_in(next_in)
 
     def expect_in(self, seconds: float) -> None:

@@ -60,27 +60,32 @@ class Reconciler:
         self.surveyed_at: float | None = None  # by this process, with the lock held ever since
         self._survey_job: Job | None = None
         self._source_job: Job | None = None
-        self._has_revision = False  # likewise: what was in force before may be long out of date
+        self._has_revision = False  # until the source is read again, what was in force may be long out of date
         self._conflicted = self._rejudge = False
         self._answers_counted = 0
         self._usual, self._guards = Guard(), dict[str, Guard]()
 
-    def once(self, stop: threading.Event | None = None, courtesy: bool = True) -> None:
-        """All that can be done now. `courtesy` also audits clusters that are not yet overdue."""
+    def once(self, stop: threading.Event | None = None, courtesy: bool = True, next_in: float = 0) -> None:
+        """All that can be done now. `courtesy` also audits clusters that are not yet overdue.
+
+        `next_in` is when this process will do so again, if it will.
+        """
         try:
             for _ in range(CONFLICT_ATTEMPTS):
                 self._has_revision = False
                 if not self.begin(interrupt=stop):
                     return
+                at_first = self._in_force
                 self.poll(self.agenda.audits_for_one_run(self.snapshot, courtesy))
                 self._run_to_the_end(stop)
-                if self._awaits_own_launch() or self._rejudge:
+                if self._awaits_own_launch() or self._rejudge or self._in_force is not at_first:
                     self._judge()
                     self.poll(set())
                     self._run_to_the_end(stop)
                 if not self._conflicted:
                     break
-            self.note_progress(finished=True)
+            if self.record_progress(finished=True, next_in=next_in):
+                self.ledger.store_head()
         except Exception as error:
             self.fail(error)
             raise
@@ -92,24 +97,24 @@ class Reconciler:
 
         Returns False if it was interrupted before there was any revision to apply.
         """
-        self._conflicted = False
+        self._conflicted, before = False, self.ledger.records
         if self.ledger.refresh():
             self.reset()
-        self.head_keeper.check_scope()
-        for id in sorted(self.ledger.lost):
+        self.head_keeper.settle_scope()
+        for id in sorted(self.ledger.stand_ins):
             log.warning("the record is missing, damaged or out of date; rebuilding it from EMR", job_flow=id)
             self.ledger.save(self.ledger.records[id])
         if self._source_job is None or self._source_job.done:
             self.desired.fetcher.forget_if_ended()  # while nobody was following it, so it may be long out of date
             self._source_job = self.scheduler.spawn(self.desired.follow(self._on_revision), Priority.INTENT)
-        if fetch or not self._has_revision:
+        # People push a fix and then run `resolve`, so a record that someone else changed calls for a fetch too.
+        resolved = any(record is not before.get(id) for id, record in self.ledger.records.items())
+        if fetch or resolved or not self._has_revision:
             self.desired.request_fetch()
         if not self._has_revision:
             self._await_revision(interrupt)
         if self._has_revision:
-            self.desired.notice_an_overdue_fetch()
-            self.head_keeper.bind()
-            self._judge()
+            self._put_in_force()
         return self._has_revision
 
     def poll(self, audits: set[str], background: bool = False) -> None:
@@ -123,14 +128,16 @@ class Reconciler:
     def start_due(self, listed: dict[str, str] | None = None) -> None:
         self.agenda.start_due(self.snapshot, self.guard, self._converge, listed, self._is_surveyed)
 
-    def note_progress(self, finished: bool, interval: float = 0) -> bool:
-        """Whether EMR has answered since this was last asked. After a failure, that takes a whole survey."""
-        answered, self._answers_counted = self.emr.answers > self._answers_counted, self.emr.answers
-        recovered = finished or self.surveyed_at is not None
-        if not (answered and self.ledger.head and (recovered or not self.ledger.head.failure)):
+    def record_progress(self, finished: bool, next_in: float = 0) -> bool:
+        """Counts what was done since the last call as a good pass, if EMR answered. Returns whether it did so."""
+        answered = self.emr.answers > self._answers_counted
+        self._answers_counted = self.emr.answers
+        head, has_seen_it_all = self.ledger.head, finished or self.surveyed_at is not None
+        # The call that failed last time may only be slow to fail again, so a few answers are no recovery.
+        if not answered or head is None or (head.failure and not has_seen_it_all):
             return False
-        self.progress.made(next_in=interval)
-        self.head_keeper.note_pass(interval, recovered)
+        self.head_keeper.note_pass(next_in)
+        self.progress.made(next_in)
         return True
 
     def fail(self, error: Exception) -> None:
@@ -176,19 +183,21 @@ class Reconciler:
 
     def _on_revision(self) -> None:
         if self._has_revision:  # otherwise `begin` is waiting for it, and does the same
-            self.head_keeper.bind()
-            self._judge()
+            self._put_in_force()
             self.start_due()
-            self._rejudge = not all(map(self._is_surveyed, self.snapshot.manifests))
         self._has_revision = True
+
+    def _put_in_force(self) -> None:
+        self.desired.notice_an_overdue_fetch()
+        self.head_keeper.bind()
+        self._judge()
 
     def _run_to_the_end(self, stop: threading.Event | None) -> None:
         """While the fetch lasts this run holds the lock, so it polls as a daemon would."""
         while not self.scheduler.run(self.clock.monotonic() + LONGEST_PASS, stop) and not (stop and stop.is_set()):
-            self.note_progress(finished=False)
+            self.record_progress(finished=False)
             if self.desired.fetcher.under_way:
-                self.desired.notice_an_overdue_fetch()
-                self.head_keeper.bind()
+                self._put_in_force()
                 self.poll(set())
 
     def _is_surveyed(self, id: str) -> bool:
@@ -198,9 +207,7 @@ class Reconciler:
             return False
         if manifest is None or (record and record.declared and not record.loss):
             return True
-        return not (
-            awaits_search(record) or (head.unread_names and name_digest(manifest.cluster_name) in head.unread_names)
-        )
+        return not (awaits_search(record) or name_digest(manifest.cluster_name) in head.unread_names)
 
     def _judge(self) -> None:
         head, records, in_force = self.ledger.head, self.ledger.records, self._in_force
@@ -246,7 +253,8 @@ class Reconciler:
         manifest, before, _ = self._inputs(id)
         edited, failed = before.status.inputs != inputs_digest(manifest, before, self.guard(id)), True
         try:
-            planned = yield from Flow(self.sender, lambda: self._inputs(id), edited).converge(self.ledger.dry)
+            flow = Flow(self.sender, lambda: self._inputs(id), self.desired.await_fetch, edited)
+            planned = yield from flow.converge(self.ledger.dry)
             failed = False
             if self.ledger.dry:
                 self.plans[id] = planned

@@ -60,11 +60,11 @@ class Sender:
 
     def stage(self, manifest: Manifest, names: Iterable[str]) -> Task[None]:
         if self.staging:
-            for upload in [self.staging.ensure(name, manifest.job_files[name]) for name in names]:
-                yield from result_of(upload)
+            uploads = [self.staging.ensure(name, manifest.job_files[name]) for name in names]
+            yield from self.emr.scheduler.side_by_side(uploads)
 
     def ask_secrets(self, call: Callable[[], T]) -> Task[T]:
-        return result_of(self.emr.scheduler.workers.submit(Lane.SECRETS, call))
+        return result_of(self.emr.scheduler.workers.submit(Lane.LOOK_UPS, call))
 
     def send(
         self, record: Record, manifest: Manifest | None, action: Action, values: dict[str, str], at: Situation

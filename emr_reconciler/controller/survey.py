@@ -20,7 +20,7 @@ from emr_reconciler.ledger.book import Ledger
 from emr_reconciler.model.base import digest
 from emr_reconciler.model.marks import Ownership
 from emr_reconciler.model.observed import ENDED_STATES, LIVE_STATES, Item, Observed, Part
-from emr_reconciler.model.record import Claim, Loss, Record
+from emr_reconciler.model.record import Claim, Head, Loss, Record
 from emr_reconciler.model.schedule import slot_before
 from emr_reconciler.model.spec import IDENTIFIER
 from emr_reconciler.planning import claims
@@ -32,14 +32,22 @@ log = structlog.get_logger()
 
 LEAST_OVERLAP = 1200  # between surveys, for list lag and clock skew
 EMR_MEMORY = 55 * 86_400  # ended clusters are kept for two months
+SURELY_FORGOTTEN = 65 * 86_400
 KEEP_LOOKING = 86_400  # for a launch that was given up as lost
-SAVE_EVERY = 25
+BATCH = 25  # clusters that are described side by side, and then saved
 CLOCK_SKEW = 10
 
 
 @lru_cache(maxsize=4096)
 def name_digest(cluster_name: str) -> str:
     return digest(cluster_name, length=6)
+
+
+def _unread_names(head: Head, searched: set[str], passed_over: list[Item], now: float) -> dict[str, float]:
+    """A manifest that is broken, missing or not yet written today must have its name searched for later."""
+    read = set(map(name_digest, searched))
+    unread = {name: until for name, until in head.unread_names.items() if until > now and name not in read}
+    return unread | {name_digest(cluster.name): round(now) + SURELY_FORGOTTEN for cluster in passed_over}
 
 
 def awaits_search(record: Record | None) -> bool:
@@ -63,19 +71,22 @@ class Survey:
         """Returns when it began, or None if a cluster that it had to look at could not be seen yet."""
         head, began = self.ledger.head, self.clock.now()
         assert head
-        manifests, first = self.snapshot.manifests, head.surveyed_at is None
-        names = {manifest.cluster_name for manifest in manifests.values()}
-        unread = set(head.unread_names) if began < head.unread_until else set()
+        manifests = self.snapshot.manifests
         lost = [id for id, record in self.ledger.records.items() if id in manifests and awaits_search(record)]
-        # Ended clusters are listed since the last survey. For these names, as far back as EMR remembers.
-        searched = {name for name in names if first or name_digest(name) in unread}
-        searched |= {manifests[id].cluster_name for id in lost}
+        # Ended clusters are listed since the last survey. For the searched names, as far back as EMR remembers.
+        searched = {manifests[id].cluster_name for id in lost} | {
+            manifest.cluster_name
+            for manifest in manifests.values()
+            if head.surveyed_at is None or name_digest(manifest.cluster_name) in head.unread_names
+        }
         self._forgetful = head.surveyed_at is None or head.surveyed_at < began - EMR_MEMORY
         window_start = self._window_start(head.surveyed_at) if head.surveyed_at else 0
         # Live ones first: a cluster that ends in between is then in the second list.
         live = yield from self.emr.clusters(LIVE_STATES)
         on_listing({cluster.id: cluster.state for cluster in live})
-        ended = yield from self.emr.clusters(ENDED_STATES, None if searched or first else window_start)
+        ended = yield from self.emr.clusters(ENDED_STATES, None if searched or not window_start else window_start)
+        # A list has no tags, so an ended cluster is worth a look only if it has one of our names.
+        names = {manifest.cluster_name for manifest in manifests.values()}
         names |= {record.cluster.name for record in self.ledger.records.values() if record.cluster}
         oldest = dict.fromkeys(names, window_start) | self._oldest_that_matter(searched, began, window_start)
         recent = [each for each in ended if (each.time("Creation") or began) >= oldest.get(each.name, math.inf)]
@@ -85,14 +96,9 @@ class Survey:
             return None
         for id in lost:
             yield from self._mark_searched(id, began)
-        # Ended clusters are found by name, so a manifest that is broken or missing today must get its turn later.
-        unread = {name_digest(cluster.name) for cluster in ended} if first else unread
-        self.ledger.note_in_head(surveyed_at=began)
-        self.ledger.update_head(
-            unread_names=sorted(unread and unread - set(map(name_digest, names))),
-            unread_until=began + EMR_MEMORY + 10 * 86_400 if first else head.unread_until,
-            claims=self._claims_that_matter(),
-        )
+        passed_over = [each for each in ended if each.name not in names]
+        self.ledger.note_in_head(surveyed_at=began, unread_names=_unread_names(head, searched, passed_over, began))
+        self.ledger.update_head(claims=self._claims_that_matter())
         return began
 
     def _oldest_that_matter(self, names: set[str], now: float, window_start: float) -> dict[str, float]:
@@ -139,15 +145,19 @@ class Survey:
         known = self._strangers | self._recorded_ids()
         unknown = [cluster for cluster in candidates.values() if cluster.id not in known]
         self.to_describe, complete = len(unknown), True
-        for cluster in sorted(unknown, key=lambda cluster: cluster.name not in names):
-            if (described := (yield from self._describe(cluster, cluster.name in names))) is None:
-                complete &= cluster.name not in names
-            elif not (yield from self._take(described, self._forgetful or cluster.name in searched)):
-                self._strangers.add(cluster.id)
-            self.described += 1
-            if self.described % SAVE_EVERY == 0:
-                self._save_strangers()
-        self._save_strangers()
+        unknown.sort(key=lambda cluster: cluster.name not in names)
+        for start in range(0, len(unknown), BATCH):
+            batch = unknown[start : start + BATCH]
+            replies = yield from self.emr.scheduler.side_by_side(
+                self._describe(cluster, cluster.name in names) for cluster in batch
+            )
+            for cluster, described in zip(batch, replies, strict=True):
+                if described is None:
+                    complete &= cluster.name not in names
+                elif not (yield from self._take(described, self._forgetful or cluster.name in searched)):
+                    self._strangers.add(cluster.id)
+            self._save_strangers()
+        self._save_strangers()  # those that have left the listing are dropped
         return complete
 
     def _save_strangers(self) -> None:
@@ -159,7 +169,8 @@ class Survey:
 
     def _recorded_ids(self) -> set[str | None]:
         records = self.ledger.records.values()
-        return {each.id for record in records for each in (*record.past, record.cluster, *record.found) if each}
+        launched = {launch.id for record in records for launch in record.launches}
+        return launched | {found.id for record in records for found in record.found}
 
     def _describe(self, cluster: Item, could_be_ours: bool) -> Task[Item | None]:
         seen = Observed(cluster.id)
@@ -172,6 +183,8 @@ class Survey:
         except AwsError as error:  # somebody else's cluster must not stop us; it is tried again next time
             if could_be_ours or self._forgetful or isinstance(error, Unavailable):
                 raise
+        finally:
+            self.described += 1
         return seen.cluster
 
     def _take(self, cluster: Item, forgetful: bool) -> Task[bool]:
@@ -197,13 +210,14 @@ class Survey:
             return False
         if news and declared and not awaits_search(record):
             if not forgetful:
-                record.loss = record.loss if before.declared else None
+                if not before.declared:  # it is newer than the backup, so all that it ever did is in this listing
+                    record.loss = None
                 log.warning(
                     "the ledger is stale: it never wrote this cluster's token", job_flow=tags.id, cluster=cluster.id
                 )
-            elif not head.lost:
+            elif not head.rebuilding:
                 log.warning("the ledger was lost; rebuilding it from EMR, and holding work that left no trace")
-                self.ledger.update_head(lost=True)
+                self.ledger.update_head(rebuilding=True)
         self.ledger.save(record)
         return True
 

@@ -14,7 +14,6 @@ from emr_reconciler.aws.secrets import Secrets
 from emr_reconciler.importers.blanks import WITHHELD
 from emr_reconciler.model import fixed
 from emr_reconciler.model.base import Json, camel
-from emr_reconciler.model.history import launches
 from emr_reconciler.model.marks import Marker, Ownership
 from emr_reconciler.model.observed import Observed
 from emr_reconciler.model.placeholders import PLACEHOLDER, SECRET, map_text
@@ -56,7 +55,7 @@ class References:
 
 
 def _has_launch(record: Record, cluster_id: str) -> bool:
-    return any(launch.id == cluster_id for launch in launches(record))
+    return any(launch.id == cluster_id for launch in record.launches)
 
 
 def _as_launched(records: list[Record], cluster_id: str) -> dict[str, str]:

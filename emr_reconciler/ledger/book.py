@@ -19,7 +19,7 @@ from emr_reconciler.model.spelling import did_you_mean
 T = TypeVar("T", Head, Record)
 
 _HEAD_KEY, _RECORD_PREFIX, _DAMAGED_PREFIX = "head", "jobflows/", "damaged/"
-_LOST = "its record is missing, damaged or out of date; the next pass rebuilds it from EMR"
+_REBUILDING = "its record is missing, damaged or out of date; the next pass rebuilds it from EMR"
 
 
 class ForeignLedger(UserError):
@@ -36,7 +36,7 @@ class Ledger:
         self.store, self.dry = store, dry
         self.head: Head | None = None
         self.records: dict[str, Record] = {}
-        self.lost: set[str] = set()  # the ids whose record is only a stand-in, until that is saved
+        self.stand_ins: set[str] = set()  # the ids whose record was lost, until what stands in for it is saved
         self.needs_migration = False  # the stored head is of an earlier format
         self._stored: dict[str, Stored] = {}
         self._intact: dict[str, Record] = {}  # those that could be read, as they are stored
@@ -56,9 +56,9 @@ class Ledger:
         if not stored:
             self.head, self.needs_migration = None, False
         elif head_changed or self.needs_migration:
-            self._read_head(stored[_HEAD_KEY], intact)
+            self._read_head(stored[_HEAD_KEY], records)
         stand_ins = _stand_ins(self.head, records) if self.head else {}
-        self.records, self.lost = intact | stand_ins, set(stand_ins)
+        self.records, self.stand_ins = intact | stand_ins, set(stand_ins)
         self._intact, self._stored = intact, dict(stored)
         return head_changed
 
@@ -74,7 +74,7 @@ class Ledger:
             self._swap(f"{_DAMAGED_PREFIX}{record.id}.{digest(damaged)}", json.dumps(damaged))
         self._swap(key, record.encode())
         self.records[record.id] = self._intact[record.id] = record
-        self.lost.discard(record.id)
+        self.stand_ins.discard(record.id)
 
     def save_head(self, head: Head) -> None:
         self._swap(_HEAD_KEY, HEAD.dump_json(head).decode())
@@ -122,7 +122,7 @@ class Ledger:
         record = self._decode(RECORD, stored, migrations.record_from_format_1)
         return record if record and record.id == id else None
 
-    def _read_head(self, stored: Stored, records: Mapping[str, Record]) -> None:
+    def _read_head(self, stored: Stored, records: Mapping[str, Record | None]) -> None:
         head = self._decode(HEAD, stored, lambda old: migrations.head_from_format_1(old, records, new_ledger_id()))
         if head is None:
             raise self._corrupt("its head cannot be read")
@@ -153,7 +153,8 @@ def _stand_ins(head: Head, stored: Mapping[str, Record | None]) -> dict[str, Rec
     for id in {*stored, *head.last_sent}:
         record, last_sent = stored.get(id), head.last_sent.get(id, 0)
         if record is None or record.last_sent < last_sent:
-            loss = Loss("record", until=max(last_sent, head.surveyed_at or 0), searched=False)
-            status = Status([Finding("error", _LOST)])
-            stand_ins[id] = replace(record or Record(id, id), last_sent=last_sent, loss=loss, status=status)
+            stand_in = stand_ins[id] = record.copy() if record else Record(id, id)
+            stand_in.loss = Loss("record", until=max(last_sent, head.surveyed_at or 0), searched=False)
+            stand_in.last_sent, stand_in.baseline.unread = last_sent, True
+            stand_in.status = Status([Finding("error", _REBUILDING)])
     return stand_ins

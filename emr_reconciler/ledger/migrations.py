@@ -24,12 +24,15 @@ def record_from_format_1(document: Json) -> Record:
     return record
 
 
-def head_from_format_1(document: Json, records: Mapping[str, Record], new_id: str) -> Head:
+def head_from_format_1(document: Json, records: Mapping[str, Record | None], new_id: str) -> Head:
     """Format 1 tags name no ledger, and are never rewritten. So the head notes how far each job flow's are ours."""
-    head = HEAD.validate_python(document | {"id": new_id, "format": FORMAT})
-    head.looked_at = head.surveyed_at or 0
-    head.last_sent = {id: record.last_sent for id, record in records.items()}
+    unread_names = dict.fromkeys(document.get("unread_names", ()), document.get("unread_until", 0))
+    head = HEAD.validate_python(document | {"id": new_id, "format": FORMAT, "unread_names": unread_names})
+    head.looked_at, head.rebuilding = head.surveyed_at or 0, bool(document.get("lost"))
+    head.last_sent = {id: record.last_sent if record else 0 for id, record in records.items()}
     for id, record in records.items():
-        if record.cluster:
+        if record is None:  # it is damaged, which stopped the old controller after its last pass
+            head.inherited[format_1_origin(id)] = head.looked_at + _CREATION_MARGIN
+        elif record.cluster:
             head.inherited[format_1_origin(id)] = record.cluster.sent_at + _CREATION_MARGIN
     return head

@@ -7,7 +7,7 @@ events and in its cluster's reason, without the step's id.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from emr_reconciler.model.history import launches, step_outcome
+from emr_reconciler.model.history import step_outcome
 from emr_reconciler.model.problems import UserError
 from emr_reconciler.model.record import Launch, Record, StepRun
 from emr_reconciler.model.spelling import did_you_mean
@@ -68,7 +68,7 @@ def _failures(record: Record) -> Iterator[Incident]:
             seen.add(key)
             yield _with_sequel(each, latest[each.step or ""])
     blamed = {cluster_id for step, cluster_id in seen if step}
-    for launch in launches(record):
+    for launch in record.launches:
         if _failed(launch) and not (launch.id in blamed and (launch.run_key or "STEP_FAILURE" in launch.reason)):
             yield _of_launch(record, launch)
     refused = record.failed_launches
@@ -86,7 +86,7 @@ def _kept_steps(record: Record) -> Iterator[Incident]:
 
 
 def _replaced_steps(record: Record, names: list[str]) -> Iterator[Incident]:
-    clusters = launches(record)[::-1]
+    clusters = record.launches[::-1]
     accounts = [
         (event.at, event.text, next((each for each in clusters if each.sent_at < event.at), None))
         for event in reversed(record.events)
@@ -108,7 +108,7 @@ def _of_step(record: Record, run: StepRun) -> Incident:
         at=run.ended_at or run.started_at or run.sent_at,
         outcome=step_outcome(replace(run, verdict=None)),
         reason=run.reason,
-        launch=next((launch for launch in launches(record) if launch.token == run.launch), None),
+        launch=next((launch for launch in record.launches if launch.token == run.launch), None),
         step=run.name,
         step_id=run.step_id,
         step_log_uri=run.log_uri,

@@ -60,7 +60,7 @@ class History:
 
 
 def history(record: Record, now: float) -> History:
-    clusters = launches(record)
+    clusters = record.launches
     ids = {launch.token: launch.id for launch in clusters}
     steps = sorted(record.steps, key=lambda run: run.sent_at)
     return History(
@@ -68,10 +68,6 @@ def history(record: Record, now: float) -> History:
         steps=tuple(_step_run(run, ids.get(run.launch or ""), now) for run in steps),
         actions=tuple(record.events),
     )
-
-
-def launches(record: Record) -> list[Launch]:
-    return [*record.past, *filter(None, [record.cluster])]
 
 
 def step_outcome(run: StepRun) -> str:

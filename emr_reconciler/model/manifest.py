@@ -9,9 +9,9 @@ from emr_reconciler.model import bootstrap, fixed
 from emr_reconciler.model.base import Json, camel, digest, fold
 from emr_reconciler.model.job_code import JobFile
 from emr_reconciler.model.marks import stage_names
-from emr_reconciler.model.placeholders import SECRET, find
+from emr_reconciler.model.placeholders import SECRET, find, map_text
 from emr_reconciler.model.record import Applied
-from emr_reconciler.model.redaction import Redactor
+from emr_reconciler.model.redaction import MASK, Redactor, literal_secrets
 from emr_reconciler.model.release import Release
 from emr_reconciler.model.spec import DeclaredStep, Lifecycle, Spec
 from emr_reconciler.model.step_types import COMMAND_RUNNER, LIBS, SCRIPT_RUNNER, Platform, Resize, jar_step
@@ -108,7 +108,7 @@ class Manifest:
 
     @cached_property
     def redactor(self) -> Redactor:
-        return Redactor().knowing(self.whole_request())
+        return Redactor().knowing([self.whole_request(), self.document.get("vars")])
 
     @cached_property
     def secret_ids(self) -> list[str]:
@@ -132,9 +132,12 @@ class Manifest:
 
     @cached_property
     def applied(self) -> Applied:
-        """As the ledger keeps it. The vars go last, since a var's name can show that its value is a password."""
-        document = self.redactor.data(self.document)
-        document.pop("vars", None)
+        """As the ledger keeps it. Nobody reads it there, so any text with a password in it is masked whole."""
+        passwords = {password for _, password in literal_secrets([self.document, self.whole_request()])}
+        document = {key: value for key, value in self.document.items() if key != "vars"}
+        if passwords:
+            document = map_text(document, lambda text: MASK if any(each in text for each in passwords) else text)
+            document = self.redactor.data(document)
         return Applied(self.digest, self.file, document, {name: file.path for name, file in self.job_files.items()})
 
     def ignores(self, path: str) -> bool:

@@ -53,6 +53,10 @@ def format_1_origin(job_flow: str) -> str:
     return f"v1/{job_flow}"
 
 
+def is_format_1(origin: str) -> bool:
+    return origin.startswith(format_1_origin(""))
+
+
 @dataclass(frozen=True)
 class Marker:
     """Steps have no tags, so this rides after the name, where it cannot affect the job."""

@@ -296,7 +296,12 @@ class Record:
         return copied
 
     def has_sent(self, token: str) -> bool:
-        return any(launch and launch.token == token for launch in (*self.past, self.cluster))
+        return any(launch.token == token for launch in self.launches)
+
+    @property
+    def launches(self) -> list[Launch]:
+        """Oldest first."""
+        return [*self.past, *filter(None, [self.cluster])]
 
     @property
     def open_cluster(self) -> Launch | None:
@@ -356,9 +361,9 @@ class Head:
     revision: str = ""
     surveyed_at: float | None = None  # every cluster created well before this has been looked at
     strangers: list[str] = field(default_factory=list)  # ids that were looked at and need no second look
-    unread_names: list[str] = field(default_factory=list)  # digests: clusters that ended before this ledger began
-    unread_until: float = 0  # when EMR will have forgotten those
-    lost: bool = False  # being rebuilt
+    # Digests of the names of ended clusters that were not looked at, each with when EMR will have forgotten them.
+    unread_names: dict[str, float] = field(default_factory=dict)
+    rebuilding: bool = False  # from EMR, after a loss; until every manifest has a record again
     audit_interval: float = 0
     looked_at: float = 0  # when a pass last had an answer from EMR
     interval: float = 0  # between the polls of a daemon; 0 under cron
@@ -367,10 +372,9 @@ class Head:
     warnings: list[str] = field(default_factory=list)  # of what is wrong and stops nothing
     alerted: dict[str, str] = field(default_factory=dict)  # what was announced, and what is yet to be delivered
 
-    def stalled_for(self, now: float, since: float = 0) -> float | None:
-        """How long no pass has looked at EMR, if that is too long. Nothing was due before `since`."""
-        due_at = max(self.looked_at + self.interval, since)
-        return now - self.looked_at if now - due_at > STALLED_AFTER else None
+    @property
+    def next_look_at(self) -> float:
+        return self.looked_at + self.interval
 
     def owns(self, tags: Ownership, created_at: float) -> bool:
         """Whether these tags are this ledger's, or those of one that it took over."""

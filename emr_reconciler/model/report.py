@@ -5,7 +5,17 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 from emr_reconciler.model.base import Json
-from emr_reconciler.model.record import JOB, NEEDS_A_PERSON, TROUBLE, UNDER_WAY, Change, Finding, Head, Record
+from emr_reconciler.model.record import (
+    JOB,
+    NEEDS_A_PERSON,
+    STALLED_AFTER,
+    TROUBLE,
+    UNDER_WAY,
+    Change,
+    Finding,
+    Head,
+    Record,
+)
 from emr_reconciler.model.times import iso, span
 
 Health = Literal["failed", "held", "degraded", "progressing", "healthy", "succeeded", "scheduled", "suspended", "ended"]
@@ -62,7 +72,7 @@ def report(record: Record) -> Report:
     kinds: set[str] = {finding.kind for finding in status.findings}
     slots = [trigger.next_slot for trigger in record.triggers.values() if trigger.next_slot]
     scheduled = not (record.suspended or record.absent or record.left_at)
-    stopped = status.wake_at is None and not kinds.isdisjoint(("error", "unsourced", "blocked"))
+    stopped = status.wake_at is None and not kinds.isdisjoint(("error", "unsourced", "blocked", "orphan"))
     next_slot = min(slots) if slots and scheduled and not stopped else None
     return Report(
         id=record.id,
@@ -96,8 +106,8 @@ def errors(head: Head) -> list[str]:
 
 def warnings(head: Head, records: Iterable[Record], now: float) -> list[str]:
     found = [*head.warnings, _audit_warning(records, head.audit_interval, now)]
-    if head.looked_at and (stalled := head.stalled_for(now)):
-        found.append(f"no pass has looked at EMR for {span(stalled)}, so nothing newer is known and no slot has run")
+    if head.looked_at and now - head.next_look_at > STALLED_AFTER:
+        found.append(f"no pass has looked at EMR for {span(now - head.looked_at)}, so nothing newer is known")
     return list(filter(None, found))
 
 

@@ -24,10 +24,7 @@ def pending(draft: Draft) -> bool:
             "blocked", f"cannot adopt {wanted} while this job flow has {record.open_cluster.id}; remove lifecycle.adopt"
         )
         return False
-    if any(
-        launch.id == wanted and launch.state != "RELEASED" and launch.closed
-        for launch in filter(None, [*record.past, record.cluster])
-    ):
+    if any(launch.id == wanted and launch.state != "RELEASED" and launch.closed for launch in record.launches):
         record.adopted = wanted
         return False
     if not draft.has(Part.CLUSTER, of=wanted):

@@ -8,8 +8,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from emr_reconciler.model.base import digest
-from emr_reconciler.model.marks import DEFAULT_OWNER
+from emr_reconciler.model.marks import DEFAULT_OWNER, is_format_1
 from emr_reconciler.model.record import Claim, Head, Record
+from emr_reconciler.model.wording import first_few
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Dispute:
     claims: tuple[Claim, ...]  # all that `approve` would settle
     approval: str
     text: str
+    takes_over: bool  # on approval; otherwise the two owners only go their own ways
     can_be_dismissed: bool  # by `resolve --retry`
 
 
@@ -46,61 +48,63 @@ def disputes(head: Head, records: Mapping[str, Record], ids: Collection[str]) ->
     if not head.claims:
         return {}
     new = is_new(head, records)
-    by_id: dict[str, list[Claim]] = defaultdict(list)
-    for claim in sorted(head.claims, key=lambda claim: (claim.owner != head.owner, claim.job_flow, -claim.created_at)):
+    by_claimant: dict[str, list[Claim]] = defaultdict(list)
+    for claim in head.claims:
+        if claim.job_flow in ids or not is_format_1(claim.origin):
+            by_claimant[_claimant(claim, head)].append(claim)
+    # Where a job flow has several, the one that comes last here is shown: our own owner's, and the newest.
+    shown: dict[str, Claim] = {}
+    for claim in sorted(head.claims, key=lambda claim: (claim.owner == head.owner, claim.created_at)):
         dismissed_at = records[claim.job_flow].claims_dismissed_at if claim.job_flow in records else 0
         if claim.job_flow in ids and claim.created_at > dismissed_at and owner_matters(claim.owner, head, new):
-            by_id[claim.job_flow].append(claim)
-    if not (new and by_id):
-        return {id: _dispute_in_one_job_flow(tuple(claims), head) for id, claims in by_id.items()}
-    everything = tuple(claim for claims in by_id.values() for claim in claims)
-    return dict.fromkeys(ids, _dispute_in_a_new_ledger(everything, head))
+            shown[claim.job_flow] = claim
+    found = {id: _dispute(claim, by_claimant[_claimant(claim, head)], head, new) for id, claim in shown.items()}
+    if new and found:
+        first = min(found.values(), key=lambda dispute: (not dispute.takes_over, dispute.text))
+        return dict.fromkeys(ids, replace(first, can_be_dismissed=False)) | found
+    return found
 
 
 def approved(head: Head, dispute: Dispute, now: float) -> Head:
-    """Our owner's ledgers are taken over, and their records rebuilt. Other owners are left to go their own way."""
-    origins = {claim.origin for claim in dispute.claims if claim.owner == head.owner}
-    owners = {claim.owner for claim in dispute.claims} - {head.owner}
-    head = replace(head, separate_from=sorted({*head.separate_from, *owners}))
-    if not origins:
-        return head
+    if not dispute.takes_over:
+        return replace(head, separate_from=sorted({*head.separate_from, dispute.claims[0].owner}))
     # Should that ledger not be lost after all, its next launch is a new claim.
-    inherited = head.inherited | dict.fromkeys(origins, now)
-    others = [claim for claim in head.claims if claim.owner != head.owner or claim.origin not in origins]
-    return replace(head, inherited=inherited, claims=others, strangers=[], surveyed_at=None, lost=True)
+    until = max(now, *(claim.created_at for claim in dispute.claims))
+    inherited = head.inherited | {claim.origin: until for claim in dispute.claims}
+    others = [claim for claim in head.claims if claim not in dispute.claims]
+    return replace(head, inherited=inherited, claims=others, strangers=[], surveyed_at=None, rebuilding=True)
 
 
-def _approval(claims: tuple[Claim, ...], head: Head) -> str:
-    """Names ledgers and owners rather than clusters, so that it outlasts their next launch."""
-    return digest(sorted({claim.origin if claim.owner == head.owner else claim.owner for claim in claims}), length=8)
+def _claimant(claim: Claim, head: Head) -> str:
+    """Whom one approval is about: another owner, one ledger, or whoever wrote format 1 tags with our ids."""
+    if claim.owner != head.owner:
+        return f"owner {claim.owner}"
+    return "format 1" if is_format_1(claim.origin) else f"ledger {claim.origin}"
 
 
-def _dispute_in_a_new_ledger(claims: tuple[Claim, ...], head: Head) -> Dispute:
-    claim, approval = claims[0], _approval(claims, head)
-    if claim.owner == head.owner:
-        advice = f"If that is another team's, pass another --owner. {_advice_if_ours(approval)}"
-    else:
-        advice = (
-            f"If --owner was forgotten, pass `--owner {claim.owner}`. If this is meant to be a second environment, "
-            f"give it an --owner of its own, or `approve {approval}` launches its clusters beside those"
+def _dispute(claim: Claim, related: list[Claim], head: Head, ledger_is_new: bool) -> Dispute:
+    """`related` are all the claims of its claimant. The finding names their job flows, so that none is a surprise."""
+    takes_over = claim.owner == head.owner
+    # It names no cluster, so that it outlasts the claimant's next launch.
+    approval = digest(sorted({each.origin for each in related}) if takes_over else claim.owner, length=8)
+    lead = "this ledger is new, and launches nothing: " if ledger_is_new else ""
+    launched = f"launched {claim.cluster_id} as {claim.job_flow!r}"
+    if not takes_over:
+        text = (
+            f"{lead}owner {claim.owner!r} {launched}. If --owner was forgotten, pass `--owner {claim.owner}`. For a "
+            f"second environment, pass an --owner of its own, or `approve {approval}` launches beside it"
         )
-    text = f"this ledger is new, and launches nothing: {_whose(claim, head)}. {advice}"
-    return Dispute(claims, approval, text, can_be_dismissed=False)
-
-
-def _dispute_in_one_job_flow(claims: tuple[Claim, ...], head: Head) -> Dispute:
-    claim, approval = claims[0], _approval(claims, head)
+        return Dispute(tuple(related), approval, text, takes_over, can_be_dismissed=False)
+    if ledger_is_new:
+        if_theirs = "pass another --owner"
+    else:
+        if_theirs = (
+            "one of you needs another metadata.id or --owner, under which that work starts afresh; if they move, "
+            f"`resolve {claim.job_flow} --retry` goes on"
+        )
+    job_flows = first_few(sorted({each.job_flow for each in related}), shown=10)
     text = (
-        f"{_whose(claim, head)}. If that is another team's, one of you needs another --owner or metadata.id; once "
-        f"they have moved, `resolve {claim.job_flow} --retry` goes on. {_advice_if_ours(approval)}"
+        f"{lead}another ledger of owner {head.owner!r} {launched}. If that is another team's, {if_theirs}. If it is "
+        f"yours, pass its --state or, if it is lost, `approve {approval}` takes over its clusters of {job_flows}"
     )
-    return Dispute(claims, approval, text, can_be_dismissed=True)
-
-
-def _whose(claim: Claim, head: Head) -> str:
-    who = f"another ledger of owner {head.owner!r}" if claim.owner == head.owner else f"owner {claim.owner!r}"
-    return f"{who} launched {claim.cluster_id} as {claim.job_flow!r}"
-
-
-def _advice_if_ours(approval: str) -> str:
-    return f"If it is yours, pass its --state or, if it is lost, `approve {approval}` takes over all its clusters"
+    return Dispute(tuple(related), approval, text, takes_over, can_be_dismissed=True)

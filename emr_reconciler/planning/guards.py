@@ -70,7 +70,7 @@ def _doubt(manifest: Manifest | None, record: Record, count: int) -> str | None:
 
 def _renames(manifests: Mapping[str, Manifest], records: Mapping[str, Record], now: float) -> dict[str, Json]:
     """New manifests that equal, names aside, one that has just left, and all those that they could have been."""
-    gone = {id: record for id, record in records.items() if id not in manifests and record.cluster}
+    gone = {id: record for id, record in records.items() if id not in manifests and (record.cluster or record.loss)}
     holders = {record.open_cluster.id: id for id, record in gone.items() if record.open_cluster}
     alike: dict[str, list[str]] = defaultdict(list)
     for id, record in gone.items():
@@ -82,7 +82,7 @@ def _renames(manifests: Mapping[str, Manifest], records: Mapping[str, Record], n
         suspected = earlier.renamed_from if earlier else None
         if adopt := manifest.lifecycle.adopt:
             olds = [holders[adopt]] if adopt in holders else []
-        elif suspected in gone and gone[suspected].work_digest == manifest.work_digest:
+        elif suspected in gone and (gone[suspected].loss or gone[suspected].work_digest == manifest.work_digest):
             olds = [suspected, *alike[manifest.work_digest]]
         else:
             is_new = not (earlier and (earlier.declared or earlier.cluster))

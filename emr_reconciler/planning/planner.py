@@ -87,7 +87,7 @@ def _note_presence(draft: Draft) -> None:
     record.name, record.left_at = manifest.name, None
     if not record.declared and guard.dispute:  # until that is settled, it may be another ledger's job flow
         return
-    if not record.declared and draft.situation.head.lost:
+    if not record.declared and draft.situation.head.rebuilding:
         record.loss = record.loss or Loss("ledger")
     record.declared = True
     if not record.applied or (record.applied.digest, record.applied.file) != (manifest.digest, manifest.file):

@@ -13,7 +13,7 @@ def is_another_ledgers(head: Head, record: Record | None, tags: Ownership, creat
 def recognise(before: Record, cluster: Item, tags: Ownership, now: float, revision: str) -> tuple[Record, bool]:
     """The new record, and whether the ledger should have known this cluster's token and did not."""
     record, latest = before.copy(), before.cluster
-    launches = {launch.token: launch for launch in filter(None, [*record.past, record.cluster])}
+    launches = {launch.token: launch for launch in record.launches}
     sent, live, created_at = (
         launches.get(tags.token),
         cluster.state not in ENDED_STATES,

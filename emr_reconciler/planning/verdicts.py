@@ -24,7 +24,7 @@ def resolve(before: Record, verdict: Verdict, step: str | None, now: float) -> t
         record.claims_dismissed_at = now
         record.log(now, "resolved", "retry: the other ledger has moved away", record.revision)
         return _due_at_once(record, "resolved with --retry"), ["its work, now that the other ledger has moved away"]
-    stuck = _stuck_steps(record)
+    stuck = stuck_steps(record)
     if step is not None and step not in stuck:
         advice = did_you_mean(step, stuck, f"; these are: {', '.join(stuck)}" if stuck else "")
         raise UserError(f"{record.id} has no failed or held step called {step!r}{advice}")
@@ -49,13 +49,21 @@ def approve(before: Record, now: float) -> Record:
     return _due_at_once(record, "approved")
 
 
+def note_approved_dispute(before: Record, now: float) -> Record:
+    record = _editable(before, now)
+    text = f"the claim of another ledger is settled (approval {record.status.approval})"
+    record.log(now, "approved", text, record.revision)
+    record.status.approval = None
+    return _due_at_once(record, "approved")
+
+
 def _due_at_once(record: Record, what: str) -> Record:
     record.status.inputs = ""
     record.status.findings = [Finding("waiting", f"{what}; the next pass acts on it")]
     return record
 
 
-def _stuck_steps(record: Record) -> dict[str, StepRun]:
+def stuck_steps(record: Record) -> dict[str, StepRun]:
     """The current run of each declared step, where it failed or is held. A transient job is resolved whole."""
     if record.transient and not (record.open_cluster and record.open_cluster.mode == "cluster"):
         return {}

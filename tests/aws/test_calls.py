@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import socket
 import ssl
 import subprocess
@@ -11,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from emr_reconciler.aws import session
-from emr_reconciler.aws.errors import AwsError, NoCredentials, Refusal, Unavailable
+from emr_reconciler.aws import session, transport
+from emr_reconciler.aws.errors import AwsError, NeverSent, NoCredentials, Refusal, Unavailable
 from emr_reconciler.aws.session import Aws
 from emr_reconciler.simulator import protocol
 from tests.support.manifests import cluster, job
@@ -51,8 +52,8 @@ def test_a_launch_whose_reply_comes_too_slowly_is_found_and_not_repeated(world, 
 def test_a_request_that_was_called_unsent_never_goes_after_all(world):
     aws, delayed = Aws(), threading.Event()
     aws.emr.meta.events.register("before-sign", lambda **_: delayed.wait() and None)
-    with pytest.raises(Unavailable, match="could not be sent"):
-        list_clusters(aws, 0.5)
+    with pytest.raises(NeverSent):
+        transport.call_within(0.5, aws.emr.list_clusters)
     delayed.set()
     eventually(lambda: not calls_under_way())
     assert world.sim.calls == []
@@ -131,6 +132,27 @@ def test_fresh_credentials_for_another_account_are_refused(world, aws_folder, mo
     with pytest.raises(NoCredentials, match="now for account 999956789012"):
         list_clusters(aws)
     assert world.sim.calls == []
+
+
+def test_exported_credentials_that_have_expired_are_a_refusal_with_advice(world, monkeypatch):
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "made-up")
+    monkeypatch.setenv("AWS_CREDENTIAL_EXPIRATION", "2020-01-01T00:00:00Z")
+    with pytest.raises(NoCredentials, match="expired"):
+        list_clusters(Aws())
+
+
+def test_a_credential_helper_that_hangs_once_is_asked_again(world, aws_folder, tmp_path):
+    keys, pipe = json.dumps({"Version": 1, "AccessKeyId": "a", "SecretAccessKey": "b"}), tmp_path / "pipe"
+    os.mkfifo(pipe)
+    (helper := tmp_path / "helper").write_text(f"#!/bin/sh\nmkdir {tmp_path}/asked && cat {pipe}\necho '{keys}'\n")
+    helper.chmod(0o700)
+    (aws_folder / "config").write_text(f"[default]\ncredential_process = {helper}\n")
+    try:
+        assert list_clusters(Aws(), 3)["Clusters"] == []
+    finally:
+        pipe.write_text("")
+    eventually(lambda: not calls_under_way())
+    assert world.sim.count() == 1
 
 
 def test_aws_region_is_used_if_boto3_finds_none(world, monkeypatch):

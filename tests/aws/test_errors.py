@@ -14,7 +14,6 @@ from emr_reconciler.aws.staging import Staging
 from emr_reconciler.model.job_code import JobFile
 from emr_reconciler.model.observed import Observed, Part
 from emr_reconciler.simulator import ManualClock
-from emr_reconciler.workers import Workers
 from tests.support.world import quick_session
 
 
@@ -84,9 +83,11 @@ def test_a_secret_is_not_known_while_its_previous_value_may_yet_be_read(aws, cod
 
 
 def test_staging_names_the_cause_that_a_head_request_hides(aws, monkeypatch):
+    scheduler = Emr(aws, ManualClock()).scheduler
+    staging = Staging(aws, "s3://bucket/staging", scheduler.workers)
     with Stubber(aws.s3) as replies:
         monkeypatch.delenv("AWS_ACCESS_KEY_ID")  # so that there are no fresh credentials to be had
         replies.add_client_error("head_object", "400", "Bad Request")
         replies.add_client_error("put_object", "ExpiredToken", "The provided token has expired.")
         with pytest.raises(Invalid, match=r"token has expired.*renew"):
-            Staging(aws, "s3://bucket/staging", Workers()).ensure("hash/job.py", JobFile("job.py", "hash", id)).result()
+            scheduler.gather([staging.ensure("hash/job.py", JobFile("job.py", "hash", id))])

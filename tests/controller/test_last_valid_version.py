@@ -10,9 +10,10 @@ import pytest
 from emr_reconciler.controller.daemon import Daemon
 from emr_reconciler.ledger.sqlite import SqliteStore
 from emr_reconciler.sources.opening import open_source
+from emr_reconciler.workers import Lane
 from tests.support.git import Repo
 from tests.support.manifests import as_text, cluster, job, step
-from tests.support.monitored import run_for
+from tests.support.monitored import monitored, run_for
 
 HOURLY = {"schedule": "0 * * * *"}
 HEADER = {"apiVersion": "emr-reconciler/v1", "kind": "Template", "metadata": {"name": "base"}}
@@ -195,6 +196,48 @@ def test_if_that_version_cannot_be_had_the_finding_says_that_the_schedule_has_st
     assert (world.settle().code, ran(world)[3:]) == (0, ["nightly 10"])
 
 
+@pytest.mark.parametrize("password", ["Tr0ub4d", "sunshine", "83920174"])
+def test_a_short_password_in_a_longer_word_stays_out_of_the_ledger(world, password):
+    world.apply(hourly("nightly", "scott/${{ vars.dbPassword }}@db", vars={"dbPassword": password}))
+    an_hour_of_cron(world)
+    assert (world.cluster.steps[0].args[-1], password in str(world.documents())) == (f"scott/{password}@db", False)
+
+
+def test_a_run_that_fails_while_its_version_cannot_be_had_is_reported(world):
+    world.write(job(steps=[step("work", "simulator:fail", *PASSWORD)]))
+    world.once()
+    world.write_file("nightly.yaml", "kind: [")
+    an_hour_of_cron(world)
+    assert world.findings("nightly").count("failed: its last run went wrong") == 1
+
+
+def test_an_empty_mount_point_is_reported_to_have_stopped_the_schedules(world):
+    world.apply(hourly())
+    world.remove("nightly")
+    result = an_hour_of_cron(world)
+    assert (result.code, "its schedule has stopped" in result.out, world.status("nightly").next_slot) == (3, True, None)
+
+
+def test_a_deletion_that_was_fetched_and_not_yet_acted_on_is_not_undone_by_an_outage(world, repo, tmp_path):
+    repo.commit({"a.yaml": as_text(hourly()), "b.yaml": as_text(cluster())})
+    world.settle()
+    repo.commit({"a.yaml": None})
+    world.sim.inject("ListClusters", "deny")
+    world.once()
+    repo.path.rename(tmp_path / "away")
+    an_hour_of_cron(world)
+    assert ran(world) == []
+
+
+def test_a_record_that_is_lost_in_a_git_outage_loses_no_slot(world, repo, tmp_path):
+    repo.commit({"a.yaml": as_text(hourly())})
+    an_hour_of_cron(world)
+    world.lose_record("nightly")
+    repo.path.rename(tmp_path / "away")
+    an_hour_of_cron(world)
+    assert ran(world) == ["nightly 09", "nightly 10"]
+
+
 def test_a_daemon_remembers_even_a_version_with_a_password(world):
     world.write(hourly("nightly", *PASSWORD))
     daemon = Daemon(world.reconciler())
@@ -279,6 +322,79 @@ def test_one_cron_run_goes_on_polling_while_its_fetch_lasts(world):
         ("nightly", 0),
         ("warehouse", 5),
     ]
+
+
+@pytest.mark.parametrize("fetch_seconds", [0, 2, 45])
+def test_a_revert_that_is_being_fetched_stops_a_termination(world, fetch_seconds):
+    steps = [step("long", "simulator:seconds=2500")]
+    world.apply(cluster(steps=steps))
+    world.write(cluster(steps=steps, lifecycle={"state": "absent"}))
+    world.delays["fetch"] = fetch_seconds
+    with monitored(world, interval=300) as (daemon, _):
+        run_for(daemon, 600)
+        world.write(cluster(steps=steps))
+        world.clock.advance(2000)
+        run_for(daemon, 600)
+    assert (world.steps(), world.cluster.state) == ([("long", "COMPLETED")], "WAITING")
+
+
+@pytest.mark.parametrize("fetch_seconds", [20, 200])
+@pytest.mark.parametrize("mode", ["daemon", "cron"])
+def test_a_source_that_is_always_slow_still_terminates(world, mode, fetch_seconds):
+    world.apply(cluster(steps=[step("long", "simulator:seconds=2000")]))
+    world.apply(cluster(lifecycle={"state": "absent"}))
+    world.delays["fetch"] = fetch_seconds
+    if mode == "cron":
+        world.settle()
+    else:
+        with monitored(world) as (daemon, _):
+            run_for(daemon, 1200)
+    assert world.sim.count("TerminateJobFlows") == 1
+
+
+@pytest.mark.parametrize("fetch_seconds", [0, 2])
+def test_a_fix_that_is_pushed_before_resolve_is_what_runs(world, fetch_seconds):
+    world.apply(job(steps=[step("work", "old", "simulator:fail")]))
+    world.delays["fetch"] = fetch_seconds
+    with monitored(world) as (daemon, _):
+        run_for(daemon, 100)
+        world.write(job(steps=[step("work", "fixed")]))
+        world.cli("resolve", "nightly", "--retry")
+        run_for(daemon, 1200)
+    assert [each.steps[0].args[1] for each in world.clusters] == ["old", "fixed"]
+
+
+def test_a_daemon_that_starts_in_an_outage_finishes_a_survey_that_takes_several_passes(world, tmp_path):
+    world.apply(hourly())
+    for number in range(30):
+        world.launch_by_hand(f"theirs-{number}")
+    world.go_to("2027-01-15T08:58Z")
+    with monitored(world, interval=10) as (daemon, _):
+        world.source.rename(tmp_path / "away")
+        run_for(daemon, 600)
+    assert ran(world) == ["nightly 09"]
+
+
+@pytest.mark.parametrize("fetch_seconds", [16, 18, 25])
+def test_one_cron_run_launches_what_a_slow_fetch_brings(world, fetch_seconds):
+    world.launch_by_hand("nightly", keep_alive=False)  # an ended namesake, which has to be looked at first
+    world.clock.advance(7200)
+    world.apply(cluster())
+    world.write(job())
+    world.delays.update({"fetch": fetch_seconds, Lane.EMR_READS: 2})
+    assert "nightly: launch" in world.once().out
+
+
+def test_an_upload_for_a_later_slot_that_is_cut_off_is_made_again(world, moto_services):
+    moto_services[0].create_bucket(Bucket="code")
+    world.write_file("job.jar", "code")
+    world.write(job(steps=[{"name": "work", "hadoopJarStep": {"jar": "./job.jar"}}], lifecycle=HOURLY))
+    world.delays[Lane.UPLOADS] = 300
+    with monitored(world, staging="s3://code") as (daemon, _):
+        run_for(daemon, 60)
+        daemon.reconciler.close()
+    assert world.once("--staging", "s3://code").code == 0
+    assert moto_services[0].list_objects_v2(Bucket="code")["KeyCount"] == 1
 
 
 def test_plan_reports_an_unreachable_source_rather_than_planning_an_old_one(world, repo, tmp_path):

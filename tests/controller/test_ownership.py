@@ -82,6 +82,58 @@ def test_a_ledger_that_was_taken_over_and_then_comes_back_is_blocked(world, thei
     assert (world.settle().code, slots_run(world)) == (3, ["09", "10"])
 
 
+def test_so_does_one_that_began_and_ended_between_two_of_our_passes(world, theirs):
+    world.apply(cluster("ours"))
+    theirs.apply(job())
+    world.settle(passes=3, every=3600)
+    assert (world.apply(job()).code, world.started(), theirs.once().code) == (3, ["work"], 0)
+
+
+def test_a_new_ledger_goes_on_once_the_other_team_has_moved_away(world, theirs):
+    theirs.apply(job(), cluster("theirs"))
+    assert world.apply(job(), cluster("ours")).code == 3
+    assert world.cli("resolve", "nightly", "--retry").code == 0
+    assert (world.settle("--prune").code, sorted(world.records())) == (0, ["nightly", "ours"])
+
+
+def test_an_approval_covers_one_ledger_and_its_finding_names_all_its_job_flows(world, theirs):
+    theirs.apply(cluster(instances={"instanceCount": 20}), cluster("their-other"))
+    world.apply(cluster("depot"))
+    world.apply(cluster())
+    world.lose_ledger()
+    world.once()
+    assert world.findings("depot").endswith("takes over its clusters of depot")
+    assert world.findings("warehouse").endswith("takes over its clusters of their-other, warehouse")
+    assert world.cli("approve", world.records()["depot"].status.approval).code == 0
+    with world.writes() as operations:
+        world.settle("--prune")
+    assert operations == []
+    assert {id: world.status(id).sync for id in world.records()} == {"depot": "in sync", "warehouse": "blocked"}
+
+
+def test_a_slow_fetch_after_a_takeover_drops_no_hold(world):
+    world.apply(cluster(), job())
+    world.clock.advance(90 * 86_400)
+    world.lose_ledger()
+    world.approve()
+    world.delays["fetch"] = 50
+    with world.writes() as operations:
+        result = world.settle()
+    assert (operations, "nightly: held" in result.out) == ([], True)
+
+
+def test_a_restored_backup_finds_a_job_whose_manifest_it_could_not_read_at_first(world):
+    world.apply(cluster())
+    backup = world.state.read_bytes()
+    world.write(job())
+    world.settle(passes=12)
+    world.lose_ledger()
+    world.state.write_bytes(backup)
+    world.write_file("nightly.yaml", "kind: [")
+    world.once()
+    assert (world.apply(job()).code, world.started()) == (0, ["work"])
+
+
 def test_approving_twice_is_refused(world):
     world.apply(cluster())
     world.lose_ledger()
@@ -223,6 +275,22 @@ def test_one_record_that_is_restored_from_an_old_version_catches_up(world):
     world.settle(passes=21)
     world.rewrite("jobflows/nightly", lambda _: old)
     assert (world.once().code, slots_run(world), len(world.clusters)) == (0, ["09", "10"], 2)
+
+
+def test_so_does_that_of_a_running_cluster(world):
+    world.apply(cluster(steps=[step("a")]))
+    old = world.documents()["jobflows/warehouse"]
+    world.apply(cluster(steps=[step("a"), step("b")]))
+    world.rewrite("jobflows/warehouse", lambda _: old)
+    assert (world.settle(passes=8).code, world.findings("warehouse"), world.started()) == (0, "", ["a", "b"])
+
+
+def test_a_rename_stays_held_when_the_old_names_record_is_lost(world):
+    world.apply(job("old"))
+    world.remove("old")
+    world.apply(job("new"))
+    world.lose_record("old")
+    assert ("new: held" in world.settle().out, world.started()) == (True, ["work"])
 
 
 def test_recovering_an_hourly_job_reads_only_its_last_few_clusters(world):

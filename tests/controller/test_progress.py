@@ -1,13 +1,20 @@
 """Nothing holds up the loop, the wall clock moves no slot, and the signals follow real progress."""
 
 import math
+import threading
 from contextlib import closing
 
 import pytest
 
+from emr_reconciler.aws.emr import Emr
+from emr_reconciler.aws.session import Aws
+from emr_reconciler.aws.staging import Staging
 from emr_reconciler.clock import SystemClock
 from emr_reconciler.controller.daemon import Daemon
 from emr_reconciler.ledger.sqlite import SqliteStore
+from emr_reconciler.ledger.store import StoreError
+from emr_reconciler.model.job_code import JobFile
+from emr_reconciler.model.record import HEAD
 from emr_reconciler.workers import Lane
 from tests.support.http import fetch
 from tests.support.manifests import cluster, job, step
@@ -27,7 +34,7 @@ def test_work_goes_on_when_reading_the_ledger_outlasts_the_interval(world, monke
     assert world.started() == ["work"] * 2
 
 
-@pytest.mark.parametrize("lane", [Lane.UPLOADS, Lane.SECRETS])
+@pytest.mark.parametrize("lane", [Lane.UPLOADS, Lane.LOOK_UPS])
 def test_a_slow_upload_or_secret_holds_up_no_other_job_flow(world, moto_services, lane):
     moto_services[0].create_bucket(Bucket="code")
     moto_services[1].create_secret(Name="db", SecretString="a-value")
@@ -43,6 +50,50 @@ def test_a_slow_upload_or_secret_holds_up_no_other_job_flow(world, moto_services
         run_for(daemon, 600)
     protect, launch = world.sim.writes()[1:]
     assert (protect.at - edited_at < 1, launch.at - edited_at > 200) == (True, True)
+
+
+def test_code_that_is_staged_already_does_not_queue_behind_uploads(world, moto_services, monkeypatch):
+    moto_services[0].create_bucket(Bucket="code")
+    moto_services[0].put_object(Bucket="code", Key="hash/staged.py", Body=b"code")
+    aws, released = Aws(), threading.Event()
+    monkeypatch.setattr(Staging, "_upload", lambda *_: released.wait(30) or pytest.fail("it was held up"))
+    scheduler = Emr(aws, world.clock).scheduler
+    staging, file = Staging(aws, "s3://code", scheduler.workers), JobFile("any", "hash", id)
+
+    def look_for_the_staged_one():
+        yield from staging.ensure("hash/staged.py", file)
+        released.set()
+
+    scheduler.gather([*(staging.ensure(f"hash/{n}.jar", file) for n in range(40)), look_for_the_staged_one()])
+    assert released.is_set()
+
+
+def test_other_teams_clusters_are_looked_at_side_by_side(world):
+    for number in range(8):
+        world.launch_by_hand(f"theirs-{number}")
+    world.write(job())
+    world.delays[Lane.EMR_READS], began = 10, world.clock.now()
+    world.once()
+    assert round(world.sim.writes()[0].at - began) == 30  # two lists, and one round of descriptions
+
+
+def test_the_last_look_before_a_termination_is_taken_again_if_the_ledger_held_up_its_reply(world, monkeypatch):
+    world.apply(cluster())
+    world.write(cluster(lifecycle={"state": "absent"}))
+    read_all, slow = SqliteStore.read_all, []
+
+    def read_slowly(store):
+        if slow and slow.pop():
+            world.add_foreign_steps("late")
+            world.clock.advance(15)
+        return read_all(store)
+
+    monkeypatch.setattr(SqliteStore, "read_all", read_slowly)
+    with monitored(world) as (daemon, _):
+        # The pass ends while the second look is on the wire, so the next one reads the ledger before that reply.
+        world.sim.before("ListSteps", lambda: world.sim.before("ListSteps", lambda: (slow.append(1), daemon.wake())))
+        run_for(daemon, 200)
+    assert (world.steps(), world.sim.count("TerminateJobFlows")) == ([("late", "COMPLETED")], 1)
 
 
 def test_reads_overlap(world):
@@ -167,6 +218,46 @@ def test_a_leader_that_keeps_failing_gives_way_to_one_that_can_work(world, monke
             leader.tick()
             standby.tick()
     assert (world.cluster.protected, standby.standby, world.cli("status").code) == (True, None, 0)
+
+
+def test_nor_is_a_wait_between_two_passes(world, monkeypatch):
+    world.write(cluster())
+    beside, store = [], world.store()
+
+    def sleep(stop, seconds):
+        world.clock.advance(seconds - 1)
+        head = HEAD.validate_json(store.read_all()["head"].body)
+        beside.append(world.clock.now() <= head.next_look_at)
+        return False
+
+    monkeypatch.setattr("emr_reconciler.cli.running.Stop.wait", sleep)
+    assert (world.cli("reconcile", world.source, "--wait", "--interval", "20m").code, beside) == (0, [True])
+
+
+def test_a_pass_that_cannot_write_the_ledger_is_no_progress(world, monkeypatch):
+    def disk_is_full(*_):
+        raise StoreError("the disk is full")
+
+    world.apply(job(lifecycle={"schedule": "0 2 * * *"}))
+    with monitored(world) as (daemon, url):
+        run_for(daemon, 60)
+        monkeypatch.setattr(SqliteStore, "swap", disk_is_full)
+        run_for(daemon, 1500)
+        assert fetch(url, "/healthz").status == 503
+
+
+def test_two_replicas_that_both_fail_do_not_turn_green_by_handing_over(world):
+    world.write(cluster())
+    with monitored(world) as (first, first_url), monitored(world) as (second, second_url):
+        first.tick()
+        second.tick()
+        world.sim.inject("ListClusters", "deny", times=None)
+        statuses = []
+        for _ in range(40):
+            first.tick()
+            second.tick()
+            statuses.append({fetch(url, "/healthz").status for url in (first_url, second_url)})
+    assert statuses[20:] == [{503}] * 20
 
 
 def test_a_quiet_daemon_seldom_writes_the_head(world, monkeypatch):

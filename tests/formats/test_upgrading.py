@@ -124,6 +124,11 @@ def test_a_record_that_is_lost_afterwards_gets_its_old_clusters_back(world, reco
     assert_the_work_goes_on(world)
 
 
+def test_so_does_one_that_was_damaged_before(world, recording):
+    world.rewrite("jobflows/warehouse", lambda body: body[:40])
+    assert_the_work_goes_on(world)
+
+
 def test_resolve_waits_for_the_old_controller_to_stop(world, recording):
     with closing(world.store()) as old_daemon:
         old_daemon.acquire("a daemon")

@@ -206,6 +206,11 @@ class World:
     def sent(self, operation):
         return [call.params for call in self.sim.writes() if call.operation == operation]
 
+    def launch_by_hand(self, name, keep_alive=True):
+        instances = {"MasterInstanceType": "m5.xlarge", "InstanceCount": 1, "KeepJobFlowAliveWhenNoSteps": keep_alive}
+        roles = {"ServiceRole": "EMR_DefaultRole", "JobFlowRole": "EMR_EC2_DefaultRole"}
+        return self.sim.call("RunJobFlow", Name=name, ReleaseLabel="emr-7.13.0", Instances=instances, **roles)
+
     def add_foreign_steps(self, *names, on_failure="CONTINUE"):
         jar = {"Jar": "command-runner.jar", "Args": ["theirs"]}
         steps = [{"Name": name, "ActionOnFailure": on_failure, "HadoopJarStep": jar} for name in names]
