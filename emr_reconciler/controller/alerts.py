@@ -113,8 +113,9 @@ class Alerts:
         desired = self._reconciler.desired
         # Git's messages quote how long a connection was tried for, and an edit elsewhere moves a line's number.
         troubles = [Trouble(digest(re.sub(r"\b\d+\b", "", text)), text) for text in desired.problems]
-        read = desired.in_force and desired.in_force.fetched and not desired.error
-        memory.observe("source", "the source", troubles, "has no errors any more" if read else None, now)
+        memory.observe(
+            "source", "the source", troubles, "has no errors any more" if desired.is_read_in_time else None, now
+        )
 
     def _settle(self, shared: Memory | None) -> list[Notice]:
         """Strike off what was delivered, store the rest, and return what may be sent."""

@@ -68,6 +68,12 @@ class Desired:
         return list(dict.fromkeys(found))
 
     @property
+    def is_read_in_time(self) -> bool:
+        """A source that is always slow is not mended each time that a fetch ends."""
+        fetched = bool(self.in_force and self.in_force.fetched)
+        return fetched and not self.error and self.fetcher.seconds <= OVERDUE_SECONDS
+
+    @property
     def can_fall_back(self) -> bool:
         """`plan` never does, since it is asked about the source as it is now."""
         head = self._ledger.head
@@ -97,14 +103,11 @@ class Desired:
                 self.request_fetch()
 
     def await_fetch(self, however_long: bool) -> Task[None]:
-        """Before a write, since the fetch that is under way may bring the edit that calls it off.
-
-        Only what cannot be undone waits for a source that has proved slow.
-        """
+        """Before a write, since the fetch that is under way may bring the edit that calls it off."""
         fetch = self.fetcher.under_way
         if fetch and however_long:
             yield fetch.taken_in
-        elif fetch and self.fetcher.seconds < PATIENCE:
+        elif fetch:
             yield AwaitUntil(fetch.taken_in, fetch.began + PATIENCE)
 
     def _take_in(self, fetch: Fetch) -> Task[None]:

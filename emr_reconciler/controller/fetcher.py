@@ -14,7 +14,7 @@ from emr_reconciler.sources.loading import Loader, Snapshot
 from emr_reconciler.sources.tree import Source, SourceError, Tree
 from emr_reconciler.workers import Lane, Workers
 
-FETCH_SECONDS = 780  # Git has limits of its own below this; a directory on a hung mount has none
+FETCH_SECONDS = 780  # Git has limits of its own; a directory on a hung mount has none
 
 
 class OtherSource(UserError):

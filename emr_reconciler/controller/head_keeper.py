@@ -57,9 +57,9 @@ class HeadKeeper:
             ledger.save_head(Head(*scope, snapshot.identity, new_ledger_id()))
             self.created = True
         assert ledger.head
-        declared = {id for id, record in ledger.records.items() if record.declared}
+        accounted_for = {id for id, record in ledger.records.items() if record.declared or record.loss}
         knows_every_manifest = desired.in_force.fetched and not desired.problems
-        rebuilt = ledger.head.surveyed_at and knows_every_manifest and declared.issuperset(snapshot.manifests)
+        rebuilt = ledger.head.surveyed_at and knows_every_manifest and accounted_for.issuperset(snapshot.manifests)
         ledger.update_head(
             source=snapshot.identity,
             revision=snapshot.revision,

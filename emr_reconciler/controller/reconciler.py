@@ -25,7 +25,7 @@ from emr_reconciler.controller.narration import narrate
 from emr_reconciler.controller.progress import Progress
 from emr_reconciler.controller.sending import Sender
 from emr_reconciler.controller.settings import Settings
-from emr_reconciler.controller.survey import Survey, awaits_search, name_digest
+from emr_reconciler.controller.survey import Survey
 from emr_reconciler.ledger.book import Ledger
 from emr_reconciler.ledger.store import Conflict, LockTaken, StoreError
 from emr_reconciler.model.actions import Plan
@@ -35,6 +35,7 @@ from emr_reconciler.model.record import Finding, Record
 from emr_reconciler.planning import claims, guards
 from emr_reconciler.planning.attention import Priority
 from emr_reconciler.planning.draft import Guard, Situation
+from emr_reconciler.planning.ended_search import needs_full_search
 from emr_reconciler.planning.planner import inputs_digest
 from emr_reconciler.sources.loading import Snapshot
 from emr_reconciler.sources.tree import Source
@@ -207,7 +208,7 @@ class Reconciler:
             return False
         if manifest is None or (record and record.declared and not record.loss):
             return True
-        return not (awaits_search(record) or name_digest(manifest.cluster_name) in head.unread_names)
+        return not needs_full_search(head, manifest, record)
 
     def _judge(self) -> None:
         head, records, in_force = self.ledger.head, self.ledger.records, self._in_force

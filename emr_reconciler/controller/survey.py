@@ -4,10 +4,9 @@ A list has no tags, so each unknown cluster is described once and then remembere
 another ledger's tags also leaves a claim on its job flow's id.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, reduce
+from functools import reduce
 
 import structlog
 
@@ -17,41 +16,20 @@ from emr_reconciler.aws.scheduler import Task
 from emr_reconciler.clock import Clock
 from emr_reconciler.controller.settings import Settings
 from emr_reconciler.ledger.book import Ledger
-from emr_reconciler.model.base import digest
 from emr_reconciler.model.marks import Ownership
 from emr_reconciler.model.observed import ENDED_STATES, LIVE_STATES, Item, Observed, Part
-from emr_reconciler.model.record import Claim, Head, Loss, Record
-from emr_reconciler.model.schedule import slot_before
+from emr_reconciler.model.record import Claim, Loss, Record
 from emr_reconciler.model.spec import IDENTIFIER
 from emr_reconciler.planning import claims
-from emr_reconciler.planning.planner import KEPT_SLOTS
+from emr_reconciler.planning.ended_search import EndedSearch
 from emr_reconciler.planning.recognising import is_another_ledgers, recognise
 from emr_reconciler.sources.loading import Snapshot
 
 log = structlog.get_logger()
 
-LEAST_OVERLAP = 1200  # between surveys, for list lag and clock skew
 EMR_MEMORY = 55 * 86_400  # ended clusters are kept for two months
-SURELY_FORGOTTEN = 65 * 86_400
-KEEP_LOOKING = 86_400  # for a launch that was given up as lost
 BATCH = 25  # clusters that are described side by side, and then saved
 CLOCK_SKEW = 10
-
-
-@lru_cache(maxsize=4096)
-def name_digest(cluster_name: str) -> str:
-    return digest(cluster_name, length=6)
-
-
-def _unread_names(head: Head, searched: set[str], passed_over: list[Item], now: float) -> dict[str, float]:
-    """A manifest that is broken, missing or not yet written today must have its name searched for later."""
-    read = set(map(name_digest, searched))
-    unread = {name: until for name, until in head.unread_names.items() if until > now and name not in read}
-    return unread | {name_digest(cluster.name): round(now) + SURELY_FORGOTTEN for cluster in passed_over}
-
-
-def awaits_search(record: Record | None) -> bool:
-    return bool(record and record.loss and not record.loss.searched)
 
 
 @dataclass
@@ -71,49 +49,24 @@ class Survey:
         """Returns when it began, or None if a cluster that it had to look at could not be seen yet."""
         head, began = self.ledger.head, self.clock.now()
         assert head
-        manifests = self.snapshot.manifests
-        lost = [id for id, record in self.ledger.records.items() if id in manifests and awaits_search(record)]
-        # Ended clusters are listed since the last survey. For the searched names, as far back as EMR remembers.
-        searched = {manifests[id].cluster_name for id in lost} | {
-            manifest.cluster_name
-            for manifest in manifests.values()
-            if head.surveyed_at is None or name_digest(manifest.cluster_name) in head.unread_names
-        }
+        manifests, records = self.snapshot.manifests, self.ledger.records
+        lost = [id for id, record in records.items() if id in manifests and record.awaits_search]
+        search = EndedSearch(head, manifests, records, self.settings.settle, began)
         self._forgetful = head.surveyed_at is None or head.surveyed_at < began - EMR_MEMORY
-        window_start = self._window_start(head.surveyed_at) if head.surveyed_at else 0
         # Live ones first: a cluster that ends in between is then in the second list.
         live = yield from self.emr.clusters(LIVE_STATES)
         on_listing({cluster.id: cluster.state for cluster in live})
-        ended = yield from self.emr.clusters(ENDED_STATES, None if searched or not window_start else window_start)
-        # A list has no tags, so an ended cluster is worth a look only if it has one of our names.
-        names = {manifest.cluster_name for manifest in manifests.values()}
-        names |= {record.cluster.name for record in self.ledger.records.values() if record.cluster}
-        oldest = dict.fromkeys(names, window_start) | self._oldest_that_matter(searched, began, window_start)
-        recent = [each for each in ended if (each.time("Creation") or began) >= oldest.get(each.name, math.inf)]
-        complete = yield from self._look_at({each.id: each for each in (*live, *recent)}, names, searched)
+        ended = yield from self.emr.clusters(ENDED_STATES, search.created_after)
+        candidates = {each.id: each for each in (*live, *filter(search.is_worth_a_look, ended))}
+        complete = yield from self._look_at(candidates, search.our_names, search.searched_in_full)
         yield from self._drop_former_twins()
         if not complete:
             return None
         for id in lost:
             yield from self._mark_searched(id, began)
-        passed_over = [each for each in ended if each.name not in names]
-        self.ledger.note_in_head(surveyed_at=began, unread_names=_unread_names(head, searched, passed_over, began))
+        self.ledger.note_in_head(surveyed_at=began, unread_names=search.unread_names([*live, *ended]))
         self.ledger.update_head(claims=self._claims_that_matter())
         return began
-
-    def _oldest_that_matter(self, names: set[str], now: float, window_start: float) -> dict[str, float]:
-        """By name. A record keeps only a few slots, and two months of an hourly job would take an hour to read."""
-        oldest = dict.fromkeys(names, window_start or now)
-        for manifest in self.snapshot.manifests.values():
-            if manifest.cluster_name in names:
-                since, lifecycle = 0.0, manifest.lifecycle
-                if lifecycle.schedule:
-                    since = now
-                    for _ in range(KEPT_SLOTS):
-                        since = slot_before(lifecycle.schedule, lifecycle.time_zone, since)
-                    since = min(since, now - LEAST_OVERLAP)
-                oldest[manifest.cluster_name] = min(since, oldest[manifest.cluster_name])
-        return oldest
 
     def _mark_searched(self, id: str, began: float) -> Task[None]:
         yield from self.emr.after_write(id)
@@ -130,18 +83,12 @@ class Survey:
         new = bool(head.claims) and claims.is_new(head, self.ledger.records)
         return [claim for claim in head.claims if claims.owner_matters(claim.owner, head, new)]
 
-    def _window_start(self, since: float) -> float:
-        launches = (record.cluster for record in self.ledger.records.values() if record.cluster)
-        unseen = [each.sent_at for each in launches if each.id is None and each.sent_at > since - KEEP_LOOKING]
-        return min([since, *unseen]) - max(self.settings.settle, LEAST_OVERLAP)
-
     def _look_at(self, candidates: dict[str, Item], names: set[str], searched: set[str]) -> Task[bool]:
         assert self.ledger.head
-        # One of ours that had nothing to add to its record may well have, once that record is lost.
         self._strangers = {id for id in self.ledger.head.strangers if id in candidates}
-        self._strangers -= {
-            id for id, cluster in candidates.items() if cluster.name in searched and not self._forgetful
-        }
+        if not self._forgetful:
+            # A stranger may have been adopted since. Or it is ours, and added nothing to a record that is now lost.
+            self._strangers = {id for id in self._strangers if candidates[id].name not in searched}
         known = self._strangers | self._recorded_ids()
         unknown = [cluster for cluster in candidates.values() if cluster.id not in known]
         self.to_describe, complete = len(unknown), True
@@ -208,7 +155,7 @@ class Survey:
         record, news = recognise(before, cluster, tags, now, self.snapshot.revision)
         if record is before:
             return False
-        if news and declared and not awaits_search(record):
+        if news and declared and not record.awaits_search:
             if not forgetful:
                 if not before.declared:  # it is newer than the backup, so all that it ever did is in this listing
                     record.loss = None

@@ -299,6 +299,10 @@ class Record:
         return any(launch.token == token for launch in self.launches)
 
     @property
+    def awaits_search(self) -> bool:
+        return bool(self.loss and not self.loss.searched)
+
+    @property
     def launches(self) -> list[Launch]:
         """Oldest first."""
         return [*self.past, *filter(None, [self.cluster])]
@@ -361,7 +365,7 @@ class Head:
     revision: str = ""
     surveyed_at: float | None = None  # every cluster created well before this has been looked at
     strangers: list[str] = field(default_factory=list)  # ids that were looked at and need no second look
-    # Digests of the names of ended clusters that were not looked at, each with when EMR will have forgotten them.
+    # Digests of the names of other clusters than ours, each with when EMR will have forgotten them.
     unread_names: dict[str, float] = field(default_factory=dict)
     rebuilding: bool = False  # from EMR, after a loss; until every manifest has a record again
     audit_interval: float = 0

@@ -20,7 +20,7 @@ def still_active(draft: Draft) -> bool:
 
 
 def absent(draft: Draft) -> None:
-    if draft.record.open_cluster and still_active(draft) and not outages.puts_off(draft, f"ending {draft.cluster_id}"):
+    if draft.record.open_cluster and still_active(draft):
         drift.protection(draft)
         if _unprotected(draft):
             _terminate(draft, "lifecycle.state is absent", [])
@@ -81,6 +81,8 @@ def release(draft: Draft, reason: str) -> bool:
     allowed = mode == "fed" or (
         not draft.manifest.ignores(KEEP_ALIVE) and (mode == "job" or _approved(draft)) and _unprotected(draft)
     )
+    if allowed and mode == "cluster" and outages.puts_off(draft, f"ending {draft.cluster_id}"):
+        return False
     if allowed:
         params = {"JobFlowIds": [draft.cluster_id], "KeepJobFlowAliveWhenNoSteps": False}
         change = Change(KEEP_ALIVE, "true", "false")
@@ -89,8 +91,6 @@ def release(draft: Draft, reason: str) -> bool:
 
 
 def _approved(draft: Draft) -> bool:
-    if outages.puts_off(draft, f"ending {draft.cluster_id}"):
-        return False
     if digest := draft.guard.approval:
         draft.report("blocked", f"{draft.cluster_id} {draft.guard.approval_for}; `approve {digest}` allows it")
     elif not draft.guard.may_end:
@@ -131,5 +131,8 @@ def _terminate(draft: Draft, reason: str, changes: list[Change]) -> None:
         draft.poll = True
         if draft.declared:
             cancelling.converge(draft, only_timeouts=True)
+        return
+    if outages.puts_off(draft, f"ending {draft.cluster_id}"):
+        draft.held_changes += changes
         return
     draft.act(Action("terminate", "TerminateJobFlows", {"JobFlowIds": [draft.cluster_id]}, reason, tuple(changes)))

@@ -17,10 +17,19 @@ def report(draft: Draft) -> None:
             draft.report("error", f"its schedule has stopped: {cause}; {advice}")
         else:
             draft.report("unsourced", f"it is left as it is: {cause}")
-        _report_what_needs_a_person(draft)
-    elif guard.distrust == "empty" and _is_scheduled(draft.record):  # as a mount point is, with nothing mounted
-        advice = "restore its manifest, with `lifecycle.state: absent` if it is meant to stop"
-        draft.report("orphan", f"its schedule has stopped, since the source is empty; {advice}")
+        # Without a manifest they cannot be worked out again, and an outage mends none of them.
+        earlier = draft.record.status.findings
+        draft.findings += [each for each in earlier if each.kind in NEEDS_A_PERSON and each.kind != "twin"]
+        _report_failures(draft)
+    elif guard.distrust == "empty" and not draft.record.left_at:  # as a mount point is, with nothing mounted
+        if _is_scheduled(draft.record):
+            advice = "restore its manifest, with `lifecycle.state: absent` if it is meant to stop"
+            draft.report("orphan", f"its schedule has stopped, since the source is empty; {advice}")
+        _report_failures(draft)
+
+
+def hides_the_manifest(draft: Draft) -> bool:
+    return not draft.declared and (draft.guard.distrust == "unfetched" or draft.guard.last_valid == "missing")
 
 
 def _is_scheduled(record: Record) -> bool:
@@ -28,16 +37,14 @@ def _is_scheduled(record: Record) -> bool:
     return has_slots and not (record.suspended or record.absent or record.left_at)
 
 
-def _report_what_needs_a_person(draft: Draft) -> None:
-    """Without a manifest the earlier findings cannot be worked out again, and an outage mends none of them."""
+def _report_failures(draft: Draft) -> None:
+    """From the record alone. Those that a finding tells of already are left out."""
     record = draft.record
-    earlier = [each for each in record.status.findings if each.kind in NEEDS_A_PERSON and each.kind != "twin"]
-    draft.findings += earlier
     runs: dict[str, StepRun | JobRun] = {f"step {name!r}": run for name, run in stuck_steps(record).items()}
     if record.cluster and (job := record.runs.get(record.cluster.run_key)) and job.went_wrong and not job.verdict:
         runs["its last run"] = job
     for subject, run in runs.items():
-        if all(finding.about != run.identity for finding in earlier):
+        if all(finding.about != run.identity for finding in draft.findings):
             draft.report("failed", f"{subject} went wrong: {run.reason}", about=run.identity)
 
 

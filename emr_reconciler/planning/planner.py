@@ -50,7 +50,7 @@ def _digest(*values: object) -> str:
 
 def _is_searched(draft: Draft) -> bool:
     """A record that was lost must have all its clusters back before it learns from any, since their order matters."""
-    if waits := bool(draft.declared and draft.record.loss and not draft.record.loss.searched):
+    if waits := draft.declared and draft.record.awaits_search:
         draft.report("waiting", "its record was lost, and is being rebuilt from EMR")
         draft.provisional = True
     return not waits
@@ -85,10 +85,10 @@ def _note_presence(draft: Draft) -> None:
         return
     manifest = draft.manifest
     record.name, record.left_at = manifest.name, None
-    if not record.declared and guard.dispute:  # until that is settled, it may be another ledger's job flow
-        return
     if not record.declared and draft.situation.head.rebuilding:
         record.loss = record.loss or Loss("ledger")
+    if not record.declared and guard.dispute:  # until that is settled, it may be another ledger's job flow
+        return
     record.declared = True
     if not record.applied or (record.applied.digest, record.applied.file) != (manifest.digest, manifest.file):
         record.applied = manifest.applied
@@ -110,7 +110,8 @@ def _summarise(draft: Draft, actions: tuple[Action, ...], inputs: str) -> None:
         if draft.decided and not actions and not record.renamed_from:
             record.verdict = None
         if draft.decided:
-            record.timers = {name: since for name, since in record.timers.items() if name in draft.timers}
+            if not outages.hides_the_manifest(draft):  # an outage does not start a wait again
+                record.timers = {name: since for name, since in record.timers.items() if name in draft.timers}
             _note_approval(draft)
     done, total = steps.progress(draft) if draft.declared else (record.status.steps_done, record.status.steps_total)
     record.status = Status(

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from emr_reconciler.model.base import FieldPath
 from emr_reconciler.model.manifest import Manifest
 from emr_reconciler.model.problems import Problem, UserError
-from emr_reconciler.model.spec import API_VERSION
+from emr_reconciler.model.spec import API_VERSION, IDENTIFIER
 from emr_reconciler.model.spelling import MAX_FAULTS, Fault, did_you_mean, excerpt
 from emr_reconciler.sources.compiling import Compiled, compile_job_flow
 from emr_reconciler.sources.documents import Layer, place, read_layers
@@ -90,7 +90,7 @@ class Loader:
         partly_read = (
             path
             for (path, _), (layers, problems) in self._files.items()
-            if problems or not all(layer.identity for layer in layers)
+            if problems or not all(layer.is_template or IDENTIFIER.fullmatch(layer.identity or "") for layer in layers)
         )
         return frozenset([*partly_read, *(problem.file for problem in tree.problems)])
 

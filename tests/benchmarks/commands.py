@@ -4,6 +4,7 @@ import gzip
 import logging
 import os
 import random
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ import yaml
 from tests.benchmarks.bench import account, converged, fleet_of_clusters, show, timed
 from tests.support.git import Repo
 from tests.support.manifests import as_text, cluster, step
+from tests.support.processes import run
 from tests.support.world import quick_session
 
 BARE_LOAD = """import pathlib, sys, yaml
@@ -82,6 +84,8 @@ def _ledger_and_account(count):
         world.sim.quotas = False
         s3.create_bucket(Bucket=f"state{count}")
         in_s3 = ("--state", f"s3://state{count}/emr")
+        blocked = run("reconcile", world.source, "--once", *UNPACED, *in_s3)  # a second ledger for the same clusters
+        timed("approve", re.search(r"`approve (\w+)`", blocked.stdout)[1], *in_s3)
         timed("reconcile", world.source, "--once", *UNPACED, *in_s3)
         for what, args in {
             "status": ["status"],

@@ -92,6 +92,26 @@ def test_a_source_that_cannot_be_read_is_one_alert(world, receiver, tmp_path):
     assert receiver.titles == ["the source needs attention", "the source recovered"]
 
 
+def test_an_empty_source_is_no_recovery(world, receiver):
+    world.sim.fail_steps("work")
+    world.apply(job())
+    world.remove("nightly")
+    assert world.settle().code == 3
+    world.apply(job())
+    assert receiver.titles == ["nightly needs attention"]
+
+
+def test_a_source_that_is_always_slow_is_one_alert(world, receiver):
+    world.apply(cluster())
+    world.delays["fetch"] = 100
+    with monitored(world, notify=[receiver.url]) as (daemon, _):
+        daemon.after_pass.append(lambda: finish(daemon))
+        run_for(daemon, 1200)
+        world.delays.clear()
+        run_for(daemon, 200)
+    assert receiver.titles == ["the source needs attention", "the source recovered"]
+
+
 @pytest.mark.parametrize(("operation", "subject"), [("ListClusters", "the controller"), ("RunJobFlow", "b")])
 def test_an_aws_error_is_told_only_if_it_lasts(world, receiver, operation, subject):
     world.apply(cluster())

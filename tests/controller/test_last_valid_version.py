@@ -154,6 +154,37 @@ def test_nothing_is_terminated_on_a_version_that_may_have_been_reverted(world, t
     assert world.clusters[0].state == "TERMINATED"
 
 
+def test_a_failed_fetch_sends_no_step_of_the_replacement_to_the_old_cluster(world, tmp_path):
+    steps = [step("long", "simulator:seconds=3000")]
+    world.apply(cluster(steps=steps))
+    world.apply(cluster(steps=[*steps, step("migrate")], jobFlowRole="other", lifecycle={"replace": "recreate"}))
+    world.source.rename(tmp_path / "away")
+    an_hour_of_cron(world)
+    (tmp_path / "away").rename(world.source)
+    world.settle(passes=6)
+    assert [world.steps(each) for each in world.clusters] == [[("long", "COMPLETED")], [("migrate", "COMPLETED")]]
+
+
+@pytest.mark.parametrize("waits_for", ["drainTimeout", "--prune-after"])
+def test_a_slow_source_starts_no_wait_again(world, waits_for):
+    steps = [step("hung", "simulator:seconds=900000")] if waits_for == "drainTimeout" else []
+    world.apply(cluster("other"), cluster(steps=steps))
+    if steps:
+        world.write(cluster(steps=steps, lifecycle={"state": "absent", "drainTimeout": "30m"}))
+    else:
+        world.remove("warehouse")
+    world.delays["fetch"] = 20
+    an_hour_of_cron(world, "--prune", "--prune-after", "30m")
+    assert world.sim.count("TerminateJobFlows") == 1
+
+
+def test_an_id_that_is_mistyped_is_no_removal(world):
+    world.apply(hourly(id="etl"))
+    world.write(hourly(id="e t l"))
+    an_hour_of_cron(world)
+    assert ran(world) == ["nightly 09"]
+
+
 def test_nor_is_protection_lifted_though_other_drift_is_put_back(world):
     world.apply(cluster(protected=False, tags={"a": "1"}))
     world.write_file("warehouse.yaml", "kind: [")
@@ -301,13 +332,13 @@ def test_a_daemon_that_starts_while_git_hangs_runs_its_slots_and_takes_the_fetch
     assert (world.cluster.name, world.cli("status").code) == ("warehouse", 0)
 
 
-def test_a_fetch_that_outlasts_the_interval_holds_up_no_slot(world):
+def test_a_fetch_that_outlasts_the_interval_delays_a_slot_by_seconds_at_most(world):
     world.write(hourly())
     world.delays["fetch"] = 45
     daemon = Daemon(world.reconciler())
     run_for(daemon, 3 * 3600 + 600)
     daemon.reconciler.ledger.store.close()
-    assert [call.at % 3600 < 1 for call in world.sim.writes()] == [True] * 3
+    assert [call.at % 3600 <= 15 for call in world.sim.writes()] == [True] * 3
     status = world.cli("status")
     assert (status.code, "takes over 15s to fetch" in status.err) == (0, True)
 
@@ -355,9 +386,10 @@ def test_a_source_that_is_always_slow_still_terminates(world, mode, fetch_second
 @pytest.mark.parametrize("fetch_seconds", [0, 2])
 def test_a_fix_that_is_pushed_before_resolve_is_what_runs(world, fetch_seconds):
     world.apply(job(steps=[step("work", "old", "simulator:fail")]))
-    world.delays["fetch"] = fetch_seconds
+    world.delays["fetch"] = 20  # however slow the fetches before it were
     with monitored(world) as (daemon, _):
         run_for(daemon, 100)
+        world.delays["fetch"] = fetch_seconds
         world.write(job(steps=[step("work", "fixed")]))
         world.cli("resolve", "nightly", "--retry")
         run_for(daemon, 1200)

@@ -134,6 +134,47 @@ def test_a_restored_backup_finds_a_job_whose_manifest_it_could_not_read_at_first
     assert (world.apply(job()).code, world.started()) == (0, ["work"])
 
 
+def adopt(team, cluster_id):
+    team.write_file("shared.yaml", team.cli("import", cluster_id).out)
+    assert team.settle().code == 0
+
+
+def test_a_cluster_that_another_ledger_adopted_after_we_had_seen_it_blocks_its_id(world, theirs):
+    by_hand = world.launch_by_hand("shared")["JobFlowId"]
+    world.apply(cluster("ours"))
+    adopt(theirs, by_hand)
+    assert (world.apply(cluster("shared")).code, len(world.clusters)) == (3, 2)
+
+
+def test_a_restored_backup_finds_a_cluster_that_was_adopted_since(world):
+    by_hand = world.launch_by_hand("shared")["JobFlowId"]
+    world.apply(cluster("ours"))
+    backup = world.state.read_bytes()
+    adopt(world, by_hand)
+    world.write_file("shared.yaml", (world.source / "shared.yaml").read_text().replace(f"adopt: {by_hand}", "{}"))
+    world.lose_ledger()
+    world.state.write_bytes(backup)
+    assert (world.settle().code, world.status("shared").cluster_id, len(world.clusters)) == (0, by_hand, 2)
+
+
+def test_a_name_with_the_same_digest_as_somebody_elses_cluster_launches(world):
+    world.launch_by_hand("etl-5767")
+    world.apply(cluster())
+    assert (world.apply(job("etl-868")).code, world.started()) == (0, ["work"])
+
+
+def test_a_job_flow_that_stays_blocked_after_a_takeover_gets_no_new_job_held(world, theirs):
+    theirs.apply(cluster("shared"))
+    world.apply(cluster("depot"))
+    world.apply(cluster("shared"))
+    world.lose_ledger()
+    world.once()
+    world.cli("approve", world.records()["depot"].status.approval)
+    world.settle()
+    world.apply(job())
+    assert world.started() == ["work"]
+
+
 def test_approving_twice_is_refused(world):
     world.apply(cluster())
     world.lose_ledger()
