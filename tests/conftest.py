@@ -3,6 +3,8 @@ from unittest import mock
 
 import pytest
 
+import emr_reconciler.safe_crt  # noqa: F401  (before any test imports botocore)
+
 pytest.register_assert_rewrite("tests.support")
 
 

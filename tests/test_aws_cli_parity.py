@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from emr_reconciler.safe_crt import WITHOUT_RNDR
 from tests.support.rendering import AMI, render
 
 AWS = shutil.which("aws", path=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]))
@@ -72,7 +73,7 @@ PAIRS = [
 def aws_emr(url, *arguments):
     # In most regions version 1 of the CLI overrides AWS_ENDPOINT_URL with EMR's real address. The option prevails.
     settings = ("--endpoint-url", url, "--region", "eu-west-1", "--output", "json")
-    return json.loads(subprocess.check_output([AWS, *settings, "emr", *arguments]))
+    return json.loads(subprocess.check_output([AWS, *settings, "emr", *arguments], env=os.environ | WITHOUT_RNDR))
 
 
 def work(steps):

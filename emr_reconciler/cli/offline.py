@@ -77,6 +77,9 @@ def schema() -> None:
 
 
 def _configured_region() -> str:
+    import emr_reconciler.safe_crt  # noqa: F401
+
+    # isort: split
     import botocore.exceptions
     import botocore.session
 

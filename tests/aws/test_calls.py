@@ -6,6 +6,7 @@ import os
 import socket
 import ssl
 import subprocess
+import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -181,3 +182,15 @@ def test_an_aws_login_profile_works_and_says_when_to_log_in(world, aws_folder):
     (cache := aws_folder / "login" / "cache").mkdir(parents=True)
     (cache / f"{hashlib.sha256(user.encode()).hexdigest()}.json").write_text(json.dumps(token | {"clientId": "f"}))
     assert list_clusters(Aws())["Clusters"] == []
+
+
+@pytest.mark.parametrize("module", ["aws.session", "simulator", "ledger.s3", "cli.running", "cli.tour.stage"])
+def test_awscrt_is_loaded_without_the_instruction_that_aborts_it_and_no_child_inherits_that(module):
+    program = f"""
+import os, sys
+NAME, seen = "OPENSSL_armcap", set()
+sys.addaudithook(lambda event, args: event == "import" and args[0] == "_awscrt" and seen.add(os.getenv(NAME)))
+import emr_reconciler.{module}, emr_reconciler.aws.session
+print(*seen, os.getenv(NAME))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["~0x20000", "None"]

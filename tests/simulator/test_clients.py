@@ -1,5 +1,6 @@
 import http.client
 import json
+import os
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ import pytest
 from botocore.config import Config
 from botocore.exceptions import ClientError, ConnectionClosedError, EndpointConnectionError
 
+from emr_reconciler.safe_crt import WITHOUT_RNDR
 from tests.simulator.emr_requests import READY, launch_request
 
 ONE_ATTEMPT = Config(retries={"total_max_attempts": 1})
@@ -76,7 +78,8 @@ def test_bad_requests_are_refused_on_one_connection(url):
 @pytest.mark.skipif(not shutil.which("aws"), reason="needs the AWS CLI")
 def test_the_aws_cli(clock, url):
     def aws(command):
-        return json.loads(subprocess.check_output(["aws", "--endpoint-url", url, "emr", *command.split()]))
+        arguments = ["aws", "--endpoint-url", url, "emr", *command.split()]
+        return json.loads(subprocess.check_output(arguments, env=os.environ | WITHOUT_RNDR))
 
     cluster_id = aws(
         "create-cluster --release-label emr-7.13.0 --use-default-roles --applications Name=Spark"
