@@ -9,16 +9,15 @@ from pathlib import Path
 
 import botocore.session
 import pytest
-import typer
 import yaml
 from botocore import xform_name
 from botocore.client import BaseClient
 
 import emr_reconciler
-from emr_reconciler.cli.app import app
-from emr_reconciler.ledger.lease import RENEW_SECONDS
-from emr_reconciler.model.live import POLICIES
-from emr_reconciler.model.marks import OWNER_TAG
+from emr_reconciler.cli.app import load_command
+from emr_reconciler.emr.mutable_fields import POLICIES
+from emr_reconciler.emr.ownership import OWNER_TAG
+from emr_reconciler.ledger.s3_lease import RENEW_SECONDS
 from tests.support.manifests import cluster, fleet, fleets, group, groups, step
 
 PACKAGE = Path(emr_reconciler.__file__).parent
@@ -144,5 +143,5 @@ def example_commands():
 
 @pytest.mark.parametrize("arguments", list(example_commands()), ids=" ".join)
 def test_the_examples_are_valid_command_lines(arguments):
-    command = typer.main.get_command(app).commands[arguments[0]]
+    command = load_command(arguments[0])
     assert command.make_context(arguments[0], arguments[1:]).params["source"] == arguments[1]

@@ -5,16 +5,15 @@ from enum import EnumType
 from pathlib import Path
 
 import pytest
-import typer.main
 
 from emr_reconciler import __version__
-from emr_reconciler.cli.app import app
+from emr_reconciler.cli import app
 from tests.support.loading import load
 from tests.support.world import run_cli
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "manifests/README.md"]
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = {name: app.load_command(name) for name in app.COMMANDS}
 INTRODUCTION = """\
 # Commands
 

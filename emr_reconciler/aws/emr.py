@@ -9,14 +9,14 @@ from typing import Any
 
 from botocore import xform_name
 
+from emr_reconciler.aliases import Json
 from emr_reconciler.aws.errors import AwsError, Invalid, Refusal, Throttled, Unavailable
-from emr_reconciler.aws.pacing import Pacer
+from emr_reconciler.aws.rate_limit import RateLimiter
 from emr_reconciler.aws.scheduler import AwaitWrite, Scheduler, Task
 from emr_reconciler.aws.session import Aws
 from emr_reconciler.clock import Clock
-from emr_reconciler.model.base import Json
-from emr_reconciler.model.live import POLICIES
-from emr_reconciler.model.observed import Item, Observed, Part
+from emr_reconciler.emr.mutable_fields import POLICIES
+from emr_reconciler.emr.observed import Item, Observed, Part
 from emr_reconciler.workers import Lane
 
 READ_ATTEMPTS = 3
@@ -27,8 +27,8 @@ OUTAGE_AFTER = 12  # server errors in a row, whichever clusters they were for
 class Emr:
     def __init__(self, aws: Aws, clock: Clock, quota_scale: float = 1.0) -> None:
         self._aws, self._clock, self._failures_in_a_row = aws, clock, 0
-        self.pacer = Pacer(quota_scale)
-        self.scheduler = Scheduler(self.pacer, clock)
+        self.rate_limiter = RateLimiter(quota_scale)
+        self.scheduler = Scheduler(self.rate_limiter, clock)
         self.calls: Counter[str] = Counter()
         self.throttles: Counter[str] = Counter()
         self.unanswered: Counter[str] = Counter()  # a server error, or no whole reply in time
@@ -59,19 +59,19 @@ class Emr:
         return self.scheduler.workers.submit(lane, call)
 
     def _reply(self, operation: str, future: Future[Json], wait: Future[Json] | AwaitWrite) -> Task[Json]:
-        self.pacer.sent(operation)
+        self.rate_limiter.sent(operation)
         came_at: list[float] = []
         future.add_done_callback(lambda _: came_at.append(self._clock.monotonic()))
         try:
             yield wait
             self.last_reply_age = self._clock.monotonic() - came_at[0] if came_at else 0
         finally:
-            self.pacer.ended(operation, self._clock.monotonic())
+            self.rate_limiter.ended(operation, self._clock.monotonic())
         try:
             reply = future.result()
         except Throttled:
             self.throttles[operation] += 1
-            self.pacer.throttled(operation)
+            self.rate_limiter.throttled(operation)
             raise
         except AwsError as error:
             if not isinstance(error, Refusal):
@@ -80,7 +80,7 @@ class Emr:
             raise
         self._failures_in_a_row = 0
         self.answers += 1
-        self.pacer.succeeded(operation)
+        self.rate_limiter.succeeded(operation)
         return dict(_with_plain_times(reply))
 
     def read(self, operation: str, **params: Any) -> Task[Json]:

@@ -2,7 +2,7 @@
 
 from botocore import exceptions
 
-from emr_reconciler.model.problems import UserError
+from emr_reconciler.errors import UserError
 
 SDK_ERRORS = (exceptions.BotoCoreError, exceptions.ClientError)
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any, TypeAlias, TypeVar
 
-from emr_reconciler.aws.pacing import Pacer
+from emr_reconciler.aws.rate_limit import RateLimiter
 from emr_reconciler.clock import Clock
 from emr_reconciler.workers import Workers
 
@@ -56,42 +56,42 @@ def result_of(future: Future[T]) -> Task[T]:
 
 
 @dataclass(eq=False)
-class Job:
+class ScheduledTask:
     priority: int
     order: int
-    task: Task[None]
+    generator: Task[None]
     background: bool
     resume_at: float = 0.0
     done: bool = False
     writing: bool = False
 
-    def __lt__(self, other: "Job") -> bool:
+    def __lt__(self, other: "ScheduledTask") -> bool:
         return (self.priority, self.order) < (other.priority, other.order)
 
 
 class Scheduler:
-    def __init__(self, pacer: Pacer, clock: Clock) -> None:
-        self._pacer, self._clock, self._order = pacer, clock, count()
+    def __init__(self, rate_limiter: RateLimiter, clock: Clock) -> None:
+        self._rate_limiter, self._clock, self._order = rate_limiter, clock, count()
         self.workers = Workers()
-        self._queues: dict[tuple[str, bool], list[Job]] = defaultdict(list)
-        self._paused: list[Job] = []
-        self._calling: dict[Job, Future[Any]] = {}
-        self._running: Job | None = None
+        self._queues: dict[tuple[str, bool], list[ScheduledTask]] = defaultdict(list)
+        self._paused: list[ScheduledTask] = []
+        self._calling: dict[ScheduledTask, Future[Any]] = {}
+        self._running: ScheduledTask | None = None
         self._writes = 0
-        self._answered: deque[tuple[Job, Future[Any]]] = deque()  # filled by the workers
+        self._answered: deque[tuple[ScheduledTask, Future[Any]]] = deque()  # filled by the workers
         self._has_answer = threading.Event()
 
-    def spawn(self, task: Task[None], priority: int = 0, background: bool = False) -> Job:
+    def spawn(self, task: Task[None], priority: int = 0, background: bool = False) -> ScheduledTask:
         """A lower priority goes first. Background reads get a third of the quota, until the task writes."""
-        job = Job(priority, next(self._order), task, background)
-        heapq.heappush(self._queues[_READY], job)
-        return job
+        scheduled = ScheduledTask(priority, next(self._order), task, background)
+        heapq.heappush(self._queues[_READY], scheduled)
+        return scheduled
 
-    def cancel(self, job: Job) -> None:
-        assert not job.writing
-        self._calling.pop(job, None)
-        job.done = True
-        job.task.close()
+    def cancel(self, scheduled: ScheduledTask) -> None:
+        assert not scheduled.writing
+        self._calling.pop(scheduled, None)
+        scheduled.done = True
+        scheduled.generator.close()
 
     def cancel_all(self) -> None:
         """Waits for the writes that are on the wire, each of which has a deadline, and stores their answers."""
@@ -119,10 +119,10 @@ class Scheduler:
             if now >= until:
                 break
             if key is not None:
-                job = heapq.heappop(self._queues[key])
+                scheduled = heapq.heappop(self._queues[key])
                 if key != _READY:
-                    self._pacer.take(*key)
-                self._resume(job)
+                    self._rate_limiter.take(*key)
+                self._resume(scheduled)
             elif any(not isinstance(future, Outcome) for future in self._calling.values()):
                 self.workers.wait(min(wait, until - now), self._has_answer, interrupt)
             else:
@@ -169,27 +169,31 @@ class Scheduler:
         self._has_answer.clear()
         if not self._answered:
             return False
-        job, future = self._answered.popleft()
-        if self._calling.get(job) is future:  # or else it was cancelled meanwhile, or has stopped waiting
-            del self._calling[job]
-            if job in self._paused:
-                self._paused.remove(job)
-            self._resume(job)
+        scheduled, future = self._answered.popleft()
+        if self._calling.get(scheduled) is future:  # or else it was cancelled meanwhile, or has stopped waiting
+            del self._calling[scheduled]
+            if scheduled in self._paused:
+                self._paused.remove(scheduled)
+            self._resume(scheduled)
         return True
 
     def _cancel_all_but_writers(self) -> None:
-        for job in [*self._paused, *self._calling, *(job for queue in self._queues.values() for job in queue)]:
-            if not job.writing:
-                self.cancel(job)
+        for scheduled in [
+            *self._paused,
+            *self._calling,
+            *(scheduled for queue in self._queues.values() for scheduled in queue),
+        ]:
+            if not scheduled.writing:
+                self.cancel(scheduled)
         self._paused.clear()
         self._queues.clear()
 
     def _next(self, now: float) -> tuple[tuple[str, bool] | None, float]:
         """The queue whose head can go now, or else how long to wait."""
-        for job in (job for job in self._paused if job.resume_at <= now):
-            self._calling.pop(job, None)
-            heapq.heappush(self._queues[_READY], job)
-        self._paused = [job for job in self._paused if job.resume_at > now and not job.done]
+        for scheduled in (scheduled for scheduled in self._paused if scheduled.resume_at <= now):
+            self._calling.pop(scheduled, None)
+            heapq.heappush(self._queues[_READY], scheduled)
+        self._paused = [scheduled for scheduled in self._paused if scheduled.resume_at > now and not scheduled.done]
         waits = {}
         for key, queue in self._queues.items():
             while queue and queue[0].done:
@@ -197,39 +201,41 @@ class Scheduler:
             if queue and key == _READY:
                 waits[key] = 0.0
             elif queue and (self._writes < MAX_WRITES or key[0].startswith(_READS)):
-                waits[key] = self._pacer.delay(*key, now)
+                waits[key] = self._rate_limiter.delay(*key, now)
         if ready := [key for key, wait in waits.items() if not wait]:
             return min(ready, key=lambda key: self._queues[key][0]), 0.0
-        return None, min([*waits.values(), *(job.resume_at - now for job in self._paused)], default=math.inf)
+        return None, min(
+            [*waits.values(), *(scheduled.resume_at - now for scheduled in self._paused)], default=math.inf
+        )
 
-    def _resume(self, job: Job) -> None:
-        self._running = job
-        self._writes -= job.writing
-        job.writing = False
-        job.done = True  # unless it yields again
-        wanted = next(job.task, None)
-        job.done = wanted is None
+    def _resume(self, scheduled: ScheduledTask) -> None:
+        self._running = scheduled
+        self._writes -= scheduled.writing
+        scheduled.writing = False
+        scheduled.done = True  # unless it yields again
+        wanted = next(scheduled.generator, None)
+        scheduled.done = wanted is None
         if isinstance(wanted, str):
-            job.background &= wanted.startswith(_READS)
-            heapq.heappush(self._queues[wanted, job.background], job)
+            scheduled.background &= wanted.startswith(_READS)
+            heapq.heappush(self._queues[wanted, scheduled.background], scheduled)
         elif isinstance(wanted, AwaitWrite):
-            job.writing = True
+            scheduled.writing = True
             self._writes += 1
-            self._await(job, wanted.future)
+            self._await(scheduled, wanted.future)
         elif isinstance(wanted, AwaitUntil):
-            job.resume_at = wanted.deadline
-            self._paused.append(job)
-            self._await(job, wanted.future)
+            scheduled.resume_at = wanted.deadline
+            self._paused.append(scheduled)
+            self._await(scheduled, wanted.future)
         elif isinstance(wanted, Future):
-            self._await(job, wanted)
+            self._await(scheduled, wanted)
         elif wanted is not None:
-            job.resume_at = self._clock.monotonic() + wanted
-            self._paused.append(job)
+            scheduled.resume_at = self._clock.monotonic() + wanted
+            self._paused.append(scheduled)
 
-    def _await(self, job: Job, future: Future[Any]) -> None:
+    def _await(self, scheduled: ScheduledTask, future: Future[Any]) -> None:
         def on_answer(_: object) -> None:
-            self._answered.append((job, future))
+            self._answered.append((scheduled, future))
             self._has_answer.set()
 
-        self._calling[job] = future
+        self._calling[scheduled] = future
         future.add_done_callback(on_answer)

@@ -4,10 +4,10 @@ import json
 import threading
 from collections.abc import Iterable, Iterator
 
+from emr_reconciler.aliases import Json
 from emr_reconciler.aws.errors import AwsError, Denied, Invalid
 from emr_reconciler.aws.session import Aws
-from emr_reconciler.model.base import Json
-from emr_reconciler.model.redaction import Redactor
+from emr_reconciler.redaction.values import Redactor
 
 MAX_VERSIONS = 100  # beyond this many, Secrets Manager deletes a secret's oldest
 

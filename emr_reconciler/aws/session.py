@@ -14,12 +14,12 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError
 
 from emr_reconciler import __version__
+from emr_reconciler.aliases import Json
 from emr_reconciler.aws import transport
 from emr_reconciler.aws.errors import SDK_ERRORS, NoCredentials, translate
 from emr_reconciler.clock import SystemClock
 from emr_reconciler.deadlines import current_scope
-from emr_reconciler.model.base import Json
-from emr_reconciler.model.problems import UserError
+from emr_reconciler.errors import UserError
 from emr_reconciler.workers import THREADS, Lane
 
 T = TypeVar("T")

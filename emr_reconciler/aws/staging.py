@@ -3,12 +3,12 @@
 import tempfile
 from concurrent.futures import Future
 
-from emr_reconciler.aws.addresses import bucket_and_key
 from emr_reconciler.aws.errors import AwsError, Invalid
+from emr_reconciler.aws.s3 import bucket_and_key
 from emr_reconciler.aws.scheduler import Task, result_of
 from emr_reconciler.aws.session import CALL_SECONDS, Aws
 from emr_reconciler.deadlines import Abandoned, within
-from emr_reconciler.model.job_code import JobFile
+from emr_reconciler.manifest.job_code import JobFile
 from emr_reconciler.workers import Lane, Workers
 
 COPY_SECONDS = 120

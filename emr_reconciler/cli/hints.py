@@ -3,7 +3,7 @@
 import shlex
 import sys
 
-from emr_reconciler.model.report import Report
+from emr_reconciler.reports.status import Report
 
 
 def ledger_flags(state: str | None, owner: str) -> str:

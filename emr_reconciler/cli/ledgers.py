@@ -1,14 +1,16 @@
 """Opens the ledger that the command line names."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from emr_reconciler.ledger.book import Ledger
+from emr_reconciler.errors import UserError
+from emr_reconciler.ledger.ledger import Ledger
 from emr_reconciler.ledger.sqlite import SqliteStore
 from emr_reconciler.ledger.store import Store
-from emr_reconciler.model.problems import UserError
+from emr_reconciler.state.record import Record
 
 if TYPE_CHECKING:
     from emr_reconciler.aws.session import Aws
@@ -40,3 +42,15 @@ def existing_ledger(state: str | None, owner: str) -> Iterator[Ledger]:
                 f"there is no ledger at {store.location}; run `reconcile` first, or pass its --state and --owner"
             )
         yield ledger
+
+
+def records_for_masking(location: str | None, owner: str, aws: "Aws") -> dict[str, Record]:
+    """Without a ledger more is masked, so its absence stops nothing."""
+
+    with closing(open_store(location, owner, aws)) as store:
+        ledger = Ledger(store)
+        try:
+            ledger.refresh()
+        except UserError as error:
+            print(f"note: {error}", file=sys.stderr)
+    return ledger.records

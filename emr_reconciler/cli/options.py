@@ -8,6 +8,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from emr_reconciler.times import parse_duration
+
 
 def option(flag: str, help: str, **more: Any) -> Any:
     variable = "EMR_RECONCILER_" + flag.removeprefix("--").upper().replace("-", "_")
@@ -29,7 +31,6 @@ class NamingVariables(TyperCommand):
 
 def duration(flag: str, help: str, zero: bool = False) -> Any:
     def parse(text: str) -> float:
-        from emr_reconciler.model.times import parse_duration
 
         try:
             seconds = parse_duration(text)
@@ -54,12 +55,6 @@ def _matching(pattern: str, rule: str) -> Any:
 class Format(StrEnum):
     TEXT = "text"
     JSON = "json"
-
-
-class PlanFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    MARKDOWN = "markdown"
 
 
 SourceArgument = Annotated[str, typer.Argument(metavar="SOURCE", help="A directory of manifests, or a Git URL.")]

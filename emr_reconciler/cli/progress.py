@@ -38,16 +38,16 @@ def spinner(text: Callable[[], str], below: "Callable[[], RenderableType] | None
 
 def showing_progress(reconciler: "Reconciler", table: bool = False) -> AbstractContextManager[None]:
     def text() -> str:
-        agenda, survey = reconciler.agenda, reconciler.survey
-        if survey and survey.described < survey.to_describe:
-            return f"Checking whose each cluster is (once only): {survey.described} of {survey.to_describe}"
-        if agenda.finished < agenda.started:
-            return f"At the pace of EMR's quota: {agenda.finished} of {agenda.started} job flows"
-        return "Waiting for EMR" if agenda.started else "Reading the source and EMR"
+        work_queue, discovery = reconciler.work_queue, reconciler.discovery
+        if discovery and discovery.described < discovery.to_describe:
+            return f"Checking whose each cluster is (once only): {discovery.described} of {discovery.to_describe}"
+        if work_queue.finished < work_queue.started:
+            return f"At the pace of EMR's quota: {work_queue.finished} of {work_queue.started} job flows"
+        return "Waiting for EMR" if work_queue.started else "Reading the source and EMR"
 
     def under_way() -> "RenderableType":
-        from emr_reconciler.cli.tables import progress_table
-        from emr_reconciler.model.report import reports
+        from emr_reconciler.reports.status import reports
+        from emr_reconciler.reports.tables import progress_table
 
         flows = [flow for flow in reports(list(reconciler.ledger.records.values())) if flow.under_way]
         return progress_table(flows[:TABLE_ROWS])

@@ -10,11 +10,11 @@ from typing import Literal
 import structlog
 
 from emr_reconciler.controller.fetcher import OtherSource
-from emr_reconciler.controller.head_keeper import describe_failure
+from emr_reconciler.controller.head_writer import describe_failure
 from emr_reconciler.controller.reconciler import LONGEST_PASS, Reconciler
-from emr_reconciler.ledger.book import ForeignLedger
+from emr_reconciler.errors import UserError
+from emr_reconciler.ledger.ledger import ForeignLedger
 from emr_reconciler.ledger.store import Conflict, LockTaken
-from emr_reconciler.model.problems import UserError
 
 log = structlog.get_logger()
 
@@ -127,19 +127,19 @@ class Daemon:
 
     def _pass(self, woken: bool) -> float:
         """Returns when the next one is due. Tasks that are still waiting, for quota or a reply, carry over into it."""
-        reconciler, agenda, clock = self.reconciler, self.reconciler.agenda, self.reconciler.clock
+        reconciler, work_queue, clock = self.reconciler, self.reconciler.work_queue, self.reconciler.clock
         polling = clock.monotonic() >= self._next_poll
         if not reconciler.begin(fetch=woken or polling, interrupt=self._wake):
             return clock.monotonic()
         began, began_at = clock.monotonic(), clock.now()  # only now, since reading the ledger may have taken long
 
         def next_pass() -> float:
-            return min(self._next_poll, began + agenda.next_wake(began_at) - began_at)
+            return min(self._next_poll, began + work_queue.next_wake(began_at) - began_at)
 
         if polling or reconciler.surveyed_at is None:
             self._next_poll = began + reconciler.settings.interval
             whole = reconciler.settings.full and not self.passes
-            choose = agenda.audits_for_one_run if whole else agenda.audits_for_a_daemon
+            choose = work_queue.audits_for_one_run if whole else work_queue.audits_for_a_daemon
             reconciler.poll(choose(reconciler.snapshot), background=True)
         else:
             reconciler.start_due()

@@ -7,11 +7,11 @@ from emr_reconciler.aws.scheduler import Outcome
 from emr_reconciler.clock import Clock
 from emr_reconciler.controller.settings import Settings
 from emr_reconciler.deadlines import Abandoned, within
-from emr_reconciler.model.problems import UserError
-from emr_reconciler.model.record import Head
-from emr_reconciler.model.times import span
-from emr_reconciler.sources.loading import Loader, Snapshot
-from emr_reconciler.sources.tree import Source, SourceError, Tree
+from emr_reconciler.errors import UserError
+from emr_reconciler.loader.loader import Loader, Snapshot
+from emr_reconciler.sources.source import Source, SourceError, Tree
+from emr_reconciler.state.record import Head
+from emr_reconciler.times import span
 from emr_reconciler.workers import Lane, Workers
 
 FETCH_SECONDS = 780  # Git has limits of its own; a directory on a hung mount has none

@@ -12,13 +12,13 @@ from pydantic import ValidationError
 from emr_reconciler.controller.fetcher import loader_for
 from emr_reconciler.controller.settings import Settings
 from emr_reconciler.deadlines import Abandoned, within
-from emr_reconciler.model import rules
-from emr_reconciler.model.job_code import JobFile
-from emr_reconciler.model.manifest import Manifest
-from emr_reconciler.model.record import Record
-from emr_reconciler.model.spec import Document
-from emr_reconciler.sources.loading import Snapshot
-from emr_reconciler.sources.tree import Source, SourceError
+from emr_reconciler.loader.loader import Snapshot
+from emr_reconciler.manifest import validate_cluster
+from emr_reconciler.manifest.job_code import JobFile
+from emr_reconciler.manifest.manifest import Manifest
+from emr_reconciler.manifest.spec import Document
+from emr_reconciler.sources.source import Source, SourceError
+from emr_reconciler.state.record import Record
 
 READ_SECONDS = 30  # for one revision, which needs no network
 
@@ -65,7 +65,7 @@ def _from_ledger(record: Record, source: Source, settings: Settings) -> Manifest
     manifest = Manifest(record.id, record.name, spec, applied.file, files, applied.document)
     if manifest.digest != applied.digest:  # a password was masked in it
         return None
-    return None if rules.is_too_large(manifest, settings.max_instances) else manifest
+    return None if validate_cluster.is_too_large(manifest, settings.max_instances) else manifest
 
 
 def _job_file(source: Source, revision: str, name: str, path: str) -> JobFile:

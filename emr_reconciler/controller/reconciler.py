@@ -12,33 +12,33 @@ import structlog
 
 from emr_reconciler.aws.emr import Emr
 from emr_reconciler.aws.errors import Unavailable
-from emr_reconciler.aws.scheduler import Job, Task
+from emr_reconciler.aws.scheduler import ScheduledTask, Task
 from emr_reconciler.aws.secrets import Secrets
 from emr_reconciler.aws.session import Aws
 from emr_reconciler.aws.staging import Staging
 from emr_reconciler.clock import Clock
-from emr_reconciler.controller.agenda import Agenda
-from emr_reconciler.controller.desired import PATIENCE, Desired, InForce
-from emr_reconciler.controller.flow import Flow
-from emr_reconciler.controller.head_keeper import HeadKeeper
-from emr_reconciler.controller.narration import narrate
+from emr_reconciler.controller.desired_state import PATIENCE, DesiredState, InForce
+from emr_reconciler.controller.discovery import Discovery
+from emr_reconciler.controller.event_log import narrate
+from emr_reconciler.controller.head_writer import HeadWriter
+from emr_reconciler.controller.priorities import Priority
 from emr_reconciler.controller.progress import Progress
-from emr_reconciler.controller.sending import Sender
+from emr_reconciler.controller.sender import Sender
 from emr_reconciler.controller.settings import Settings
-from emr_reconciler.controller.survey import Survey
-from emr_reconciler.ledger.book import Ledger
+from emr_reconciler.controller.visit import Visit
+from emr_reconciler.controller.work_queue import WorkQueue
+from emr_reconciler.errors import UserError
+from emr_reconciler.ledger.ledger import Ledger
 from emr_reconciler.ledger.store import Conflict, LockTaken, StoreError
-from emr_reconciler.model.actions import Plan
-from emr_reconciler.model.manifest import Manifest
-from emr_reconciler.model.problems import UserError
-from emr_reconciler.model.record import Finding, Record
+from emr_reconciler.loader.loader import Snapshot
+from emr_reconciler.manifest.manifest import Manifest
 from emr_reconciler.planning import claims, guards
-from emr_reconciler.planning.attention import Priority
+from emr_reconciler.planning.actions import Plan
 from emr_reconciler.planning.draft import Guard, Situation
 from emr_reconciler.planning.ended_search import needs_full_search
 from emr_reconciler.planning.planner import inputs_digest
-from emr_reconciler.sources.loading import Snapshot
-from emr_reconciler.sources.tree import Source
+from emr_reconciler.sources.source import Source
+from emr_reconciler.state.record import Finding, Record
 
 log = structlog.get_logger()
 
@@ -51,23 +51,23 @@ class Reconciler:
         self.ledger, self.aws, self.settings, self.clock = ledger, aws, settings, clock
         self.emr = Emr(aws, clock, settings.quota_scale)
         self.scheduler, workers = self.emr.scheduler, self.emr.scheduler.workers
-        self.desired = Desired(source, settings, ledger, workers, clock)
-        self.head_keeper, self.progress = HeadKeeper(ledger, self.desired, aws, settings, clock), Progress(clock)
+        self.desired = DesiredState(source, settings, ledger, workers, clock)
+        self.head_writer, self.progress = HeadWriter(ledger, self.desired, aws, settings, clock), Progress(clock)
         staging = Staging(aws, settings.staging, workers) if settings.staging else None
         self.sender = Sender(self.emr, ledger, Secrets(aws), staging, aws.region)
-        self.agenda = Agenda(self.emr, ledger, settings, clock)
-        self.survey: Survey | None = None
+        self.work_queue = WorkQueue(self.emr, ledger, settings, clock)
+        self.discovery: Discovery | None = None
         self.plans: dict[str, Plan] = {}  # kept by a dry run only
         self.surveyed_at: float | None = None  # by this process, with the lock held ever since
-        self._survey_job: Job | None = None
-        self._source_job: Job | None = None
+        self._discovery_task: ScheduledTask | None = None
+        self._source_task: ScheduledTask | None = None
         self._has_revision = False  # until the source is read again, what was in force may be long out of date
         self._conflicted = self._rejudge = False
         self._answers_counted = 0
         self._usual, self._guards = Guard(), dict[str, Guard]()
 
-    def once(self, stop: threading.Event | None = None, courtesy: bool = True, next_in: float = 0) -> None:
-        """All that can be done now. `courtesy` also audits clusters that are not yet overdue.
+    def once(self, stop: threading.Event | None = None, opportunistic: bool = True, next_in: float = 0) -> None:
+        """All that can be done now. `opportunistic` also audits clusters that are not yet overdue.
 
         `next_in` is when this process will do so again, if it will.
         """
@@ -77,7 +77,7 @@ class Reconciler:
                 if not self.begin(interrupt=stop):
                     return
                 at_first = self._in_force
-                self.poll(self.agenda.audits_for_one_run(self.snapshot, courtesy))
+                self.poll(self.work_queue.audits_for_one_run(self.snapshot, opportunistic))
                 self._run_to_the_end(stop)
                 if self._awaits_own_launch() or self._rejudge or self._in_force is not at_first:
                     self._judge()
@@ -101,13 +101,13 @@ class Reconciler:
         self._conflicted, before = False, self.ledger.records
         if self.ledger.refresh():
             self.reset()
-        self.head_keeper.settle_scope()
+        self.head_writer.settle_scope()
         for id in sorted(self.ledger.stand_ins):
             log.warning("the record is missing, damaged or out of date; rebuilding it from EMR", job_flow=id)
             self.ledger.save(self.ledger.records[id])
-        if self._source_job is None or self._source_job.done:
+        if self._source_task is None or self._source_task.done:
             self.desired.fetcher.forget_if_ended()  # while nobody was following it, so it may be long out of date
-            self._source_job = self.scheduler.spawn(self.desired.follow(self._on_revision), Priority.INTENT)
+            self._source_task = self.scheduler.spawn(self.desired.follow(self._on_revision), Priority.INTENT)
         # People push a fix and then run `resolve`, so a record that someone else changed calls for a fetch too.
         resolved = any(record is not before.get(id) for id, record in self.ledger.records.items())
         if fetch or resolved or not self._has_revision:
@@ -120,14 +120,14 @@ class Reconciler:
 
     def poll(self, audits: set[str], background: bool = False) -> None:
         """Start on all that is due, and list the clusters to find out what else is."""
-        self.agenda.open_round(audits, background)
-        if self._survey_job is None or self._survey_job.done:
+        self.work_queue.open_round(audits, background)
+        if self._discovery_task is None or self._discovery_task.done:
             in_background = background and self.surveyed_at is not None
-            self._survey_job = self.scheduler.spawn(self._run_survey(), Priority.INTENT, in_background)
+            self._discovery_task = self.scheduler.spawn(self._run_discovery(), Priority.INTENT, in_background)
         self.start_due()
 
     def start_due(self, listed: dict[str, str] | None = None) -> None:
-        self.agenda.start_due(self.snapshot, self.guard, self._converge, listed, self._is_surveyed)
+        self.work_queue.start_due(self.snapshot, self.guard, self._converge, listed, self._is_discovered)
 
     def record_progress(self, finished: bool, next_in: float = 0) -> bool:
         """Counts what was done since the last call as a good pass, if EMR answered. Returns whether it did so."""
@@ -137,14 +137,14 @@ class Reconciler:
         # The call that failed last time may only be slow to fail again, so a few answers are no recovery.
         if not answered or head is None or (head.failure and not has_seen_it_all):
             return False
-        self.head_keeper.note_pass(next_in)
+        self.head_writer.note_pass(next_in)
         self.progress.made(next_in)
         return True
 
     def fail(self, error: Exception) -> None:
         self.reset()
         self._answers_counted = self.emr.answers
-        self.head_keeper.note_failure(error)
+        self.head_writer.note_failure(error)
 
     def reset(self) -> None:
         """Drop all that this process assumes, since someone else may have been in charge. A fetch goes on."""
@@ -190,7 +190,7 @@ class Reconciler:
 
     def _put_in_force(self) -> None:
         self.desired.notice_an_overdue_fetch()
-        self.head_keeper.bind()
+        self.head_writer.bind()
         self._judge()
 
     def _run_to_the_end(self, stop: threading.Event | None) -> None:
@@ -201,8 +201,8 @@ class Reconciler:
                 self._put_in_force()
                 self.poll(set())
 
-    def _is_surveyed(self, id: str) -> bool:
-        """Whether EMR has been searched for this job flow's clusters."""
+    def _is_discovered(self, id: str) -> bool:
+        """Whether EMR has been searched for this job visit's clusters."""
         head, manifest, record = self.ledger.head, self.snapshot.manifests.get(id), self.ledger.records.get(id)
         if self.surveyed_at is None or head is None:
             return False
@@ -223,10 +223,10 @@ class Reconciler:
         for id, dispute in claims.disputes(head, records, manifests).items():
             self._guards[id] = replace(self.guard(id), dispute=dispute)
 
-    def _run_survey(self) -> Task[None]:
-        self.survey = Survey(self.emr, self.ledger, self.snapshot, self.settings, self.clock)
-        self.surveyed_at = (yield from self.survey.run(self.start_due)) or self.surveyed_at
-        self.agenda.survey_done()
+    def _run_discovery(self) -> Task[None]:
+        self.discovery = Discovery(self.emr, self.ledger, self.snapshot, self.settings, self.clock)
+        self.surveyed_at = (yield from self.discovery.run(self.start_due)) or self.surveyed_at
+        self.work_queue.discovery_done()
         self._judge()
         self.start_due()
 
@@ -243,19 +243,19 @@ class Reconciler:
             head,
             self.guard(id),
             self.settings.settle,
-            self.surveyed_at if self._is_surveyed(id) else None,
-            audit=id in self.agenda.audits,
+            self.surveyed_at if self._is_discovered(id) else None,
+            audit=id in self.work_queue.audits,
             redactor=self.sender.secrets.redactor,
         )
         return manifest, self.ledger.records.get(id) or Record(id, id), situation
 
     def _converge(self, id: str) -> Task[None]:
-        """One job flow's failure spares the others, unless no call at all can succeed."""
+        """One job visit's failure spares the others, unless no call at all can succeed."""
         manifest, before, _ = self._inputs(id)
         edited, failed = before.status.inputs != inputs_digest(manifest, before, self.guard(id)), True
         try:
-            flow = Flow(self.sender, lambda: self._inputs(id), self.desired.await_fetch, edited)
-            planned = yield from flow.converge(self.ledger.dry)
+            visit = Visit(self.sender, lambda: self._inputs(id), self.desired.await_fetch, edited)
+            planned = yield from visit.converge(self.ledger.dry)
             failed = False
             if self.ledger.dry:
                 self.plans[id] = planned
@@ -268,7 +268,7 @@ class Reconciler:
         except Exception as error:
             log.error("internal error", job_flow=id, exc_info=True)
             self._record_error(id, f"internal error ({type(error).__name__}); please report it, with the log")
-        self.agenda.visited(id, failed and not self._conflicted)
+        self.work_queue.visited(id, failed and not self._conflicted)
         manifest, after, _ = self._inputs(id)
         if self.settings.narrate:
             narrate(before, after)

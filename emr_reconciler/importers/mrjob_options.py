@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from emr_reconciler.importers.files import read_documents
-from emr_reconciler.model.base import Json
-from emr_reconciler.model.problems import UserError
+from emr_reconciler.aliases import Json
+from emr_reconciler.errors import UserError
+from emr_reconciler.importers.input_file import read_documents
 
 MAX_FILES = 50
 _RENAMED = {

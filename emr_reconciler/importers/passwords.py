@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from typing import Any
 
-from emr_reconciler.importers.blanks import Blanks
-from emr_reconciler.model.base import FieldPath, Json
-from emr_reconciler.model.placeholders import PLACEHOLDER
-from emr_reconciler.model.problems import UserError
-from emr_reconciler.model.redaction import MASK, literal_secrets
-from emr_reconciler.model.wording import dotted, first_few
+from emr_reconciler.aliases import FieldPath, Json
+from emr_reconciler.errors import UserError
+from emr_reconciler.importers.foreign_placeholders import Blanks
+from emr_reconciler.placeholders import PLACEHOLDER
+from emr_reconciler.redaction.secret_forms import MASK
+from emr_reconciler.redaction.values import literal_secrets
+from emr_reconciler.text import dotted, first_few
 
 MAX_PASSWORDS = 200
 _DISTINCTIVE = 8  # a shorter password, such as `hive`, is also an ordinary word, and is replaced only as a whole one

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, get_args, get_origin
 
-from emr_reconciler.model.base import Json
-from emr_reconciler.model.instances import Instances
-from emr_reconciler.model.spec import step_types
-from emr_reconciler.model.step_types import Platform, StepType
+from emr_reconciler.aliases import Json
+from emr_reconciler.manifest.instances import Instances
+from emr_reconciler.manifest.spec import step_types
+from emr_reconciler.manifest.step_types import Platform, StepType
 
 _MARK = "@@"
 _REST = "args"

@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from emr_reconciler.importers.checking import load
+from emr_reconciler.aliases import Json
+from emr_reconciler.emr.releases import Release
 from emr_reconciler.importers.step_grammar import readings
-from emr_reconciler.model.base import Json
-from emr_reconciler.model.placeholders import PLACEHOLDER, REGION, fill, find
-from emr_reconciler.model.release import Release
-from emr_reconciler.model.spec import API_VERSION, DEFAULT_ROLES
-from emr_reconciler.model.step_types import COMMAND_RUNNER
+from emr_reconciler.importers.validation import load
+from emr_reconciler.manifest.spec import API_VERSION, DEFAULT_ROLES
+from emr_reconciler.manifest.step_types import COMMAND_RUNNER
+from emr_reconciler.placeholders import PLACEHOLDER, REGION, fill, find
 
 _ANY_RELEASE = "emr-7.0.0"
 _ANY_INSTANCES = {"masterInstanceType": "m5.xlarge", "instanceCount": 1, "keepJobFlowAliveWhenNoSteps": True}

@@ -6,9 +6,9 @@ formats for good, and no crash can leave it half migrated. The head is stored fi
 
 from collections.abc import Mapping
 
-from emr_reconciler.model.base import Json
-from emr_reconciler.model.marks import format_1_origin
-from emr_reconciler.model.record import FORMAT, HEAD, RECORD, Applied, Head, Loss, Record
+from emr_reconciler.aliases import Json
+from emr_reconciler.emr.ownership import format_1_origin
+from emr_reconciler.state.record import FORMAT, HEAD, RECORD, Applied, Head, Loss, Record
 
 _CREATION_MARGIN = 1200  # EMR's time for a cluster's creation is a little after ours for its launch
 

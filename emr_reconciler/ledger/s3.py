@@ -24,9 +24,9 @@ from botocore.exceptions import BotoCoreError, ClientError
 from pydantic import TypeAdapter
 
 from emr_reconciler.clock import Clock
-from emr_reconciler.ledger.lease import Fetched, Lease
+from emr_reconciler.errors import UserError
+from emr_reconciler.ledger.s3_lease import Fetched, Lease
 from emr_reconciler.ledger.store import Conflict, Stored, StoreError, unusable
-from emr_reconciler.model.problems import UserError
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Protocol
 
-from emr_reconciler.model.problems import UserError
+from emr_reconciler.errors import UserError
 
 UNKNOWN_HOLDER = "another process"
 RESTORE_IT = "restore it from a backup; or move all of it away, and `reconcile` offers to rebuild it from EMR"

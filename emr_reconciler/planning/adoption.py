@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 
-from emr_reconciler.model import echo
-from emr_reconciler.model.actions import Action
-from emr_reconciler.model.base import digest
-from emr_reconciler.model.fixed import leaves
-from emr_reconciler.model.manifest import Step
-from emr_reconciler.model.marks import Ownership, unique_step_names
-from emr_reconciler.model.observed import ACTIVE_STATES, ACTIVE_STEP_STATES, Item, Observed, Part
-from emr_reconciler.model.record import JOB, Baseline, Change, Launch, StepRun
+from emr_reconciler.digest import digest
+from emr_reconciler.emr import to_request
+from emr_reconciler.emr.flatten import leaves
+from emr_reconciler.emr.observed import ACTIVE_STATES, ACTIVE_STEP_STATES, Item, Observed, Part
+from emr_reconciler.emr.ownership import Ownership
+from emr_reconciler.manifest.manifest import Step
+from emr_reconciler.manifest.step_names import unique_step_names
 from emr_reconciler.planning import baseline, learning, step_history, triggers
+from emr_reconciler.planning.actions import Action
 from emr_reconciler.planning.draft import Draft
+from emr_reconciler.state.record import JOB, Baseline, Change, Launch, StepRun
 
 
 def pending(draft: Draft) -> bool:
@@ -120,5 +121,7 @@ def _claim_steps(draft: Draft, listed: list[Item]) -> None:
 def does_the_same(step: Step, item: Item) -> bool:
     if not isinstance(step.work, dict):
         return False
-    declared, echoed = dict(leaves("", step.work)), dict(leaves("", echo.jar_step_of(item)))
-    return declared.keys() == echoed.keys() and all(echo.echoes(text, echoed[path]) for path, text in declared.items())
+    declared, echoed = dict(leaves("", step.work)), dict(leaves("", to_request.jar_step_of(item)))
+    return declared.keys() == echoed.keys() and all(
+        to_request.echoes(text, echoed[path]) for path, text in declared.items()
+    )

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from emr_reconciler.model.actions import Action
-from emr_reconciler.model.observed import Part
-from emr_reconciler.model.record import Change, StepRun
-from emr_reconciler.model.times import span
+from emr_reconciler.emr.observed import Part
+from emr_reconciler.planning.actions import Action
 from emr_reconciler.planning.draft import Draft
 from emr_reconciler.planning.standing import runs_whole
+from emr_reconciler.state.record import Change, StepRun
+from emr_reconciler.times import span
 
 
 def converge(draft: Draft, only_timeouts: bool = False) -> bool:

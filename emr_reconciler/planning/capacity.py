@@ -2,17 +2,18 @@
 
 from dataclasses import replace
 
-from emr_reconciler.model import echo, fixed
-from emr_reconciler.model.actions import Action
-from emr_reconciler.model.base import Json, camel
-from emr_reconciler.model.fixed import FLEETS, GROUPS
-from emr_reconciler.model.instances import InstanceGroup
-from emr_reconciler.model.observed import READY_STATES, SUSPENDED_STATES, Item, Part
-from emr_reconciler.model.record import Change
+from emr_reconciler.aliases import Json
+from emr_reconciler.emr import sealed_values, to_request
+from emr_reconciler.emr.flatten import FLEETS, GROUPS, flatten_fleet, flatten_group, leaves
+from emr_reconciler.emr.observed import READY_STATES, SUSPENDED_STATES, Item, Part
+from emr_reconciler.manifest.instances import InstanceGroup
 from emr_reconciler.planning import resizing
+from emr_reconciler.planning.actions import Action
 from emr_reconciler.planning.comparing import ECHO_LAG, compare
 from emr_reconciler.planning.draft import Draft
 from emr_reconciler.planning.matching import launched_task_keys, match_groups
+from emr_reconciler.state.record import Change
+from emr_reconciler.text import camel
 
 _TARGETS = ("TargetOnDemandCapacity", "TargetSpotCapacity")
 
@@ -59,9 +60,12 @@ def _managed_scaling_is_on(draft: Draft) -> bool:
 def _add(draft: Draft, operation: str, params: Json, path: str, flat: dict[str, str], sent: Json) -> None:
     """There is no token to send, so the name is looked for until the settle window is over."""
     if not draft.manifest.ignores(path):
-        changes = tuple(Change(leaf, None, draft.redact(text)) for leaf, text in fixed.leaves(path, sent))
+        changes = tuple(Change(leaf, None, draft.redact(text)) for leaf, text in leaves(path, sent))
         action = Action("add", operation, params, f"{path} is new", changes, alters=Part.CAPACITY, identity=path)
-        _act(draft, replace(action, echo_lag=draft.situation.settle, fixes=fixed.sealed(flat, draft.manifest.redactor)))
+        _act(
+            draft,
+            replace(action, echo_lag=draft.situation.settle, fixes=sealed_values.sealed(flat, draft.manifest.redactor)),
+        )
 
 
 def _claim(draft: Draft, path: str, declared: dict[str, str], echoed: dict[str, str]) -> None:
@@ -69,7 +73,7 @@ def _claim(draft: Draft, path: str, declared: dict[str, str], echoed: dict[str, 
     launched = draft.record.baseline.fixed
     if launched is not None and not any(leaf.startswith(f"{path}.") for leaf in launched):
         actual = {leaf: text for leaf in (f"{path}.instanceType", f"{path}.market") if (text := echoed.get(leaf))}
-        launched |= fixed.sealed(declared | actual, draft.manifest.redactor)
+        launched |= sealed_values.sealed(declared | actual, draft.manifest.redactor)
 
 
 def _retry_if_suspended(draft: Draft, path: str, item: Item) -> bool:
@@ -93,13 +97,13 @@ def _groups(draft: Draft) -> None:
             del sent["AutoScalingPolicy"]
         if item := actual.get(key):
             if key.startswith("task"):
-                _claim(draft, path, fixed.flatten_group(sent), fixed.flatten_group(echo.group_of(item)))
+                _claim(draft, path, flatten_group(sent), flatten_group(to_request.group_of(item)))
             _auto_scaling(draft, path, group, sent, item)
             _count(draft, path, group, item)
             _configurations(draft, path, sent, item)
         elif key.startswith("task") and "core" in actual:
             params = {"JobFlowId": draft.cluster_id, "InstanceGroups": [sent]}
-            _add(draft, "AddInstanceGroups", params, path, fixed.flatten_group(sent), sent)
+            _add(draft, "AddInstanceGroups", params, path, flatten_group(sent), sent)
     for key in launched_task_keys(draft.record.baseline.fixed or {}, GROUPS):
         path = f"{GROUPS}[{key}]"
         if key not in declared and (item := actual.get(key)) and not draft.manifest.ignores(f"{path}.instanceCount"):
@@ -113,7 +117,7 @@ def _count(draft: Draft, path: str, group: InstanceGroup, item: Item) -> None:
     requested = item.raw["RequestedInstanceCount"]
     resizing.claim_count(draft, group, requested)
     _, wanted = draft.record.baseline.resized.get(group.key, (None, group.instance_count))
-    scales_itself = group.auto_scaling_policy not in (None, "off") or "AutoScalingPolicy" in echo.group_of(item)
+    scales_itself = group.auto_scaling_policy not in (None, "off") or "AutoScalingPolicy" in to_request.group_of(item)
     left_alone = group.key == "master" or scales_itself or draft.manifest.ignores(f"{path}.instanceCount")
     if wanted != requested and not (left_alone or _managed_scaling_is_on(draft)):
         _resize_group(draft, path, item, wanted, f"{path} has {requested} instances and should have {wanted}")
@@ -135,14 +139,14 @@ def _auto_scaling(draft: Draft, path: str, group: InstanceGroup, sent: Json, ite
     if group.auto_scaling_policy == "off":
         _remove_auto_scaling(draft, path, item)
     elif (policy := sent.get("AutoScalingPolicy")) and "autoScalingPolicy" not in draft.seen.unshown:
-        difference = compare(draft, path, policy, echo.group_of(item).get("AutoScalingPolicy"))
+        difference = compare(draft, path, policy, to_request.group_of(item).get("AutoScalingPolicy"))
         if difference.changes:
             params = {"ClusterId": draft.cluster_id, "InstanceGroupId": item.id, "AutoScalingPolicy": difference.value}
             _act(draft, replace(difference.action("PutAutoScalingPolicy", params, Part.CAPACITY), once=True))
 
 
 def _remove_auto_scaling(draft: Draft, path: str, item: Item) -> None:
-    difference = compare(draft, path, None, echo.group_of(item).get("AutoScalingPolicy"))
+    difference = compare(draft, path, None, to_request.group_of(item).get("AutoScalingPolicy"))
     if difference.changes:
         params = {"ClusterId": draft.cluster_id, "InstanceGroupId": item.id}
         _act(draft, difference.action("RemoveAutoScalingPolicy", params, Part.CAPACITY))
@@ -191,17 +195,17 @@ def _fleets(draft: Draft) -> None:
         path, sent = f"{FLEETS}[{key}]", fleet.to_api()
         if key in actual and key != "master":
             if key == "task":
-                _claim(draft, path, fixed.flatten_fleet(sent), {})
+                _claim(draft, path, flatten_fleet(sent), {})
             _fleet(draft, path, sent, actual[key])
         elif key == "task" and "core" in actual:
             params = {"ClusterId": draft.cluster_id, "InstanceFleet": sent}
-            _add(draft, "AddInstanceFleet", params, path, fixed.flatten_fleet(sent), sent)
+            _add(draft, "AddInstanceFleet", params, path, flatten_fleet(sent), sent)
     if "task" in actual and "task" not in declared and launched_task_keys(draft.record.baseline.fixed or {}, FLEETS):
         _fleet(draft, f"{FLEETS}[task]", dict.fromkeys(_TARGETS, 0), actual["task"])
 
 
 def _fleet(draft: Draft, path: str, sent: Json, item: Item) -> None:
-    again, echoed = _retry_if_suspended(draft, path, item), echo.fleet_of(item)
+    again, echoed = _retry_if_suspended(draft, path, item), to_request.fleet_of(item)
     targets: Json = {target: echoed.get(target, 0) for target in _TARGETS}  # EMR needs both in every call
     changes = []
     for target in (target for target in _TARGETS if sent.get(target, targets[target]) != targets[target]):

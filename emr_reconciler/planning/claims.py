@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-from emr_reconciler.model.base import digest
-from emr_reconciler.model.marks import DEFAULT_OWNER, is_format_1
-from emr_reconciler.model.record import Claim, Head, Record
-from emr_reconciler.model.wording import first_few
+from emr_reconciler.digest import digest
+from emr_reconciler.emr.ownership import DEFAULT_OWNER, is_format_1
+from emr_reconciler.state.record import Claim, Head, Record
+from emr_reconciler.text import first_few
 
 
 @dataclass(frozen=True)

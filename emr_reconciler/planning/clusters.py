@@ -1,8 +1,8 @@
 """A long-running cluster: there should be one, as declared, and its steps should have run."""
 
-from emr_reconciler.model.record import Change
 from emr_reconciler.planning import baseline, drift, ending, launching, outcomes, steps
 from emr_reconciler.planning.draft import Draft
+from emr_reconciler.state.record import Change
 
 
 def converge(draft: Draft) -> None:

@@ -6,16 +6,17 @@ only takes something away shows in a digest of what we last sent.
 
 from dataclasses import dataclass, replace
 
-from emr_reconciler.model.actions import Action
-from emr_reconciler.model.base import Json, digest
-from emr_reconciler.model.echo import echoes
-from emr_reconciler.model.fixed import FLEETS, GROUPS, leaves, overlaid
-from emr_reconciler.model.live import POLICIES
-from emr_reconciler.model.manifest import Manifest
-from emr_reconciler.model.observed import Part
-from emr_reconciler.model.record import Change
-from emr_reconciler.model.redaction import MASK
+from emr_reconciler.aliases import Json
+from emr_reconciler.digest import digest
+from emr_reconciler.emr.flatten import FLEETS, GROUPS, leaves, overlaid
+from emr_reconciler.emr.mutable_fields import POLICIES
+from emr_reconciler.emr.observed import Part
+from emr_reconciler.emr.to_request import echoes
+from emr_reconciler.manifest.manifest import Manifest
+from emr_reconciler.planning.actions import Action
 from emr_reconciler.planning.draft import Draft
+from emr_reconciler.redaction.secret_forms import MASK
+from emr_reconciler.state.record import Change
 
 ECHO_LAG = 60
 _NAMES_AN_ITEM = (".instanceType", ".metricName")  # one of these that we did not declare is somebody's addition

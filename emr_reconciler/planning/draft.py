@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from emr_reconciler.model.actions import Action
-from emr_reconciler.model.manifest import Manifest
-from emr_reconciler.model.observed import Observed, Part
-from emr_reconciler.model.record import Change, Finding, Head, Kind, Launch, Record
-from emr_reconciler.model.redaction import Redactor
+from emr_reconciler.emr.observed import Observed, Part
+from emr_reconciler.manifest.manifest import Manifest
+from emr_reconciler.planning.actions import Action
 from emr_reconciler.planning.claims import Dispute
+from emr_reconciler.redaction.values import Redactor
+from emr_reconciler.state.record import Change, Finding, Head, Kind, Launch, Record
 
 OVERDUE_SECONDS = 3600  # a wait that has lasted this long needs a person
 

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from emr_reconciler.model.actions import Action
-from emr_reconciler.model.base import Json
-from emr_reconciler.model.live import IDLE_TIMEOUT, KEEP_ALIVE, POLICIES, PROTECTION, SWITCHES, Policy, Switch
-from emr_reconciler.model.observed import Part
-from emr_reconciler.model.record import Change
-from emr_reconciler.model.wording import plural
+from emr_reconciler.aliases import Json
+from emr_reconciler.emr.mutable_fields import IDLE_TIMEOUT, KEEP_ALIVE, POLICIES, PROTECTION, SWITCHES, Policy, Switch
+from emr_reconciler.emr.observed import Part
 from emr_reconciler.planning import capacity, outages, steps
+from emr_reconciler.planning.actions import Action
 from emr_reconciler.planning.comparing import compare
 from emr_reconciler.planning.draft import Draft
+from emr_reconciler.state.record import Change
+from emr_reconciler.text import plural
 
 
 def converge(draft: Draft) -> None:

@@ -9,12 +9,12 @@ import math
 from collections.abc import Mapping
 from functools import lru_cache
 
-from emr_reconciler.model.base import digest
-from emr_reconciler.model.manifest import Manifest
-from emr_reconciler.model.observed import Item
-from emr_reconciler.model.record import Head, Record
-from emr_reconciler.model.schedule import slot_before
+from emr_reconciler.digest import digest
+from emr_reconciler.emr.observed import Item
+from emr_reconciler.manifest.manifest import Manifest
+from emr_reconciler.manifest.schedule import slot_before
 from emr_reconciler.planning.planner import KEPT_SLOTS
+from emr_reconciler.state.record import Head, Record
 
 LEAST_OVERLAP = 1200  # between surveys, for list lag and clock skew
 KEEP_LOOKING = 86_400  # for a launch that was given up as lost

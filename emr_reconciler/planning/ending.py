@@ -1,13 +1,13 @@
 """Every way in which we end a cluster. All of them pass through here, and through the same guards."""
 
-from emr_reconciler.model.actions import Action
-from emr_reconciler.model.live import KEEP_ALIVE, PROTECTION
-from emr_reconciler.model.observed import Part
-from emr_reconciler.model.record import Change
-from emr_reconciler.model.times import iso
-from emr_reconciler.model.wording import counted
+from emr_reconciler.emr.mutable_fields import KEEP_ALIVE, PROTECTION
+from emr_reconciler.emr.observed import Part
 from emr_reconciler.planning import cancelling, drift, outages, step_history
+from emr_reconciler.planning.actions import Action
 from emr_reconciler.planning.draft import OVERDUE_SECONDS, Draft
+from emr_reconciler.state.record import Change
+from emr_reconciler.text import counted
+from emr_reconciler.times import iso
 
 
 def still_active(draft: Draft) -> bool:

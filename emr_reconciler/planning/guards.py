@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from emr_reconciler.model.base import Json, digest
-from emr_reconciler.model.live import KEEP_ALIVE
-from emr_reconciler.model.manifest import Manifest
-from emr_reconciler.model.record import Record
+from emr_reconciler.aliases import Json
+from emr_reconciler.digest import digest
+from emr_reconciler.emr.mutable_fields import KEEP_ALIVE
+from emr_reconciler.manifest.manifest import Manifest
 from emr_reconciler.planning.baseline import fixed_changes
 from emr_reconciler.planning.draft import Guard
+from emr_reconciler.state.record import Record
 
 MAX_UNAPPROVED = 3
 JUST_LEFT = 86_400

@@ -1,9 +1,9 @@
 """Work that may already have run under another name, or before its record was lost, waits for `resolve`."""
 
-from emr_reconciler.model.manifest import Step
-from emr_reconciler.model.record import JOB, JobRun, StepRun, Trigger, Verdict
+from emr_reconciler.manifest.manifest import Step
 from emr_reconciler.planning.draft import Draft
 from emr_reconciler.planning.guards import JUST_LEFT
+from emr_reconciler.state.record import JOB, JobRun, StepRun, Trigger, Verdict
 
 
 def whole_job_flow(draft: Draft) -> bool:

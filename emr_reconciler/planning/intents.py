@@ -4,18 +4,19 @@ Launches, steps and added groups have no idempotency token. So the record shows 
 token, before it is. Only a definite refusal takes that back.
 """
 
-from emr_reconciler.model.actions import Action
-from emr_reconciler.model.base import Json, digest
-from emr_reconciler.model.manifest import Manifest
-from emr_reconciler.model.marks import Marker, Mode, Ownership
-from emr_reconciler.model.placeholders import fill, slot_values
-from emr_reconciler.model.record import JOB, Attempt, Baseline, Launch, Record, StepRun, Trigger
-from emr_reconciler.model.schedule import slot_before
-from emr_reconciler.model.sizing import declared_size
+from emr_reconciler.aliases import Json
+from emr_reconciler.digest import digest
+from emr_reconciler.emr.ownership import Marker, Mode, Ownership
+from emr_reconciler.manifest.manifest import Manifest
+from emr_reconciler.manifest.schedule import slot_before
+from emr_reconciler.manifest.sizes import declared_size
+from emr_reconciler.placeholders import fill, slot_values
+from emr_reconciler.planning.actions import Action
 from emr_reconciler.planning.comparing import live_digests
 from emr_reconciler.planning.draft import Situation
 from emr_reconciler.planning.launching import launch_inputs
 from emr_reconciler.planning.outcomes import count_failed_launch
+from emr_reconciler.state.record import JOB, Attempt, Baseline, Launch, Record, StepRun, Trigger
 
 LONGEST_CALL = 60  # the deadlines of the call and of the ledger writes on either side of it
 

@@ -1,10 +1,10 @@
 """A transient job: it runs whole, once for each runId or slot, since its HDFS dies with it."""
 
-from emr_reconciler.model.record import JOB, JobRun, Trigger
-from emr_reconciler.model.schedule import slot_before
-from emr_reconciler.model.times import iso
+from emr_reconciler.manifest.schedule import slot_before
 from emr_reconciler.planning import baseline, drift, ending, launching, steps
 from emr_reconciler.planning.draft import Draft
+from emr_reconciler.state.record import JOB, JobRun, Trigger
+from emr_reconciler.times import iso
 
 
 def converge(draft: Draft) -> None:

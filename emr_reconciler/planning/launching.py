@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from emr_reconciler.model import fixed
-from emr_reconciler.model.actions import Action, DueStep
-from emr_reconciler.model.base import digest
-from emr_reconciler.model.manifest import MAX_ACTIVE_STEPS, Manifest, Step
-from emr_reconciler.model.record import JOB, Change, Record
-from emr_reconciler.model.times import iso
+from emr_reconciler.digest import digest
+from emr_reconciler.emr.flatten import leaves
+from emr_reconciler.manifest.manifest import MAX_ACTIVE_STEPS, Manifest, Step
+from emr_reconciler.planning.actions import Action, DueStep
 from emr_reconciler.planning.draft import Draft
+from emr_reconciler.state.record import JOB, Change, Record
+from emr_reconciler.times import iso
 
 MAX_FAILED_LAUNCHES = 3
 FED_IDLE_SECONDS = 12 * 3600  # ends a fed job whose controller has gone away; long, as a shell step can look idle
@@ -45,7 +45,7 @@ def launch(draft: Draft, reason: str, attempt: int = 1, then: Sequence[Step] = (
         request = request | {"Instances": request["Instances"] | {"KeepJobFlowAliveWhenNoSteps": True}}
         if manifest.release.has_policies:
             request = {"AutoTerminationPolicy": {"IdleTimeout": FED_IDLE_SECONDS}} | request
-    shown = fixed.leaves("", {**manifest.request, "Tags": None, "Applications": None})
+    shown = leaves("", {**manifest.request, "Tags": None, "Applications": None})
     changes = [Change(path, None, draft.redact(text)) for path, text in shown]
     if names := [application.name for application in manifest.spec.applications]:
         changes.append(Change("applications", None, ", ".join(names)))

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from emr_reconciler.model.marks import Ownership
-from emr_reconciler.model.observed import ENDED_STATES, READY_STATES, Item, Part
-from emr_reconciler.model.record import Baseline, Found, Launch
-from emr_reconciler.model.times import iso
+from emr_reconciler.emr.observed import ENDED_STATES, READY_STATES, Item, Part
+from emr_reconciler.emr.ownership import Ownership
 from emr_reconciler.planning import outcomes, step_history
 from emr_reconciler.planning.draft import Draft
 from emr_reconciler.planning.recognising import is_another_ledgers
+from emr_reconciler.state.record import Baseline, Found, Launch
+from emr_reconciler.times import iso
 
 
 def catch_up(draft: Draft) -> bool:

@@ -1,7 +1,7 @@
 """Pairs EMR's instance groups with ours, which have no ids."""
 
-from emr_reconciler.model.fixed import GROUPS
-from emr_reconciler.model.observed import Item
+from emr_reconciler.emr.flatten import GROUPS
+from emr_reconciler.emr.observed import Item
 from emr_reconciler.planning.draft import Draft
 
 _GONE = ("TERMINATING", "TERMINATED", "SHUTTING_DOWN", "ENDED")

@@ -1,8 +1,8 @@
 """What is said of a job flow while the source cannot give its manifest, and what is put off meanwhile."""
 
-from emr_reconciler.model.record import NEEDS_A_PERSON, JobRun, Record, StepRun
 from emr_reconciler.planning.draft import Draft
 from emr_reconciler.planning.verdicts import stuck_steps
+from emr_reconciler.state.record import NEEDS_A_PERSON, JobRun, Record, StepRun
 
 
 def report(draft: Draft) -> None:

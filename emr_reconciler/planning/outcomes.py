@@ -1,10 +1,10 @@
 """Closes the books on a cluster that has ended: its steps, its run, and whether its launch failed."""
 
-from emr_reconciler.model.base import digest
-from emr_reconciler.model.observed import ENDED_STATES
-from emr_reconciler.model.record import JOB, FailedLaunches, JobRun, Outcome, Record, StepRun
-from emr_reconciler.model.times import iso
+from emr_reconciler.digest import digest
+from emr_reconciler.emr.observed import ENDED_STATES
 from emr_reconciler.planning.draft import Draft
+from emr_reconciler.state.record import JOB, FailedLaunches, JobRun, Outcome, Record, StepRun
+from emr_reconciler.times import iso
 
 SHUTDOWN_SECONDS = 600  # EMR cancels the queue when it starts to shut down, minutes before the end
 HEALTHY_SECONDS = 3600  # a long-running cluster that ends sooner counts as a failed launch

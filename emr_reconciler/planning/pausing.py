@@ -1,9 +1,9 @@
 """Holds back writes that EMR has just refused, or has accepted and does not show yet."""
 
-from emr_reconciler.model.actions import Action
-from emr_reconciler.model.record import Attempt
-from emr_reconciler.model.times import iso
+from emr_reconciler.planning.actions import Action
 from emr_reconciler.planning.draft import Draft
+from emr_reconciler.state.record import Attempt
+from emr_reconciler.times import iso
 
 PAUSE_AFTER_REFUSAL = 60
 LONGEST_PAUSE = 1800

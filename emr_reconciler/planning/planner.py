@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
 
-from emr_reconciler.model.actions import Action, Plan
-from emr_reconciler.model.base import digest
-from emr_reconciler.model.manifest import Manifest
-from emr_reconciler.model.observed import Observed
-from emr_reconciler.model.record import DISMISS_CLAIMS, Loss, Record, Status
+from emr_reconciler.digest import digest
+from emr_reconciler.emr.observed import Observed
+from emr_reconciler.manifest.manifest import Manifest
 from emr_reconciler.planning import adoption, clusters, ending, holds, jobs, learning, outages, pausing, steps, triggers
+from emr_reconciler.planning.actions import Action, Plan
 from emr_reconciler.planning.draft import Draft, Guard, Situation
+from emr_reconciler.state.record import DISMISS_CLAIMS, Applied, Loss, Record, Status
 
 KEPT_EVENTS = 50
 KEPT_LAUNCHES = 20
@@ -91,7 +91,12 @@ def _note_presence(draft: Draft) -> None:
         return
     record.declared = True
     if not record.applied or (record.applied.digest, record.applied.file) != (manifest.digest, manifest.file):
-        record.applied = manifest.applied
+        record.applied = Applied(
+            manifest.digest,
+            manifest.file,
+            manifest.masked_document(),
+            {name: file.path for name, file in manifest.job_files.items()},
+        )
     record.revision, record.work_digest = draft.situation.revision, manifest.work_digest
     record.suspended, record.absent = manifest.lifecycle.suspend, manifest.lifecycle.state == "absent"
     record.transient, record.drain_timeout = manifest.transient, manifest.lifecycle.drain_timeout

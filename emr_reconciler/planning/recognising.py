@@ -1,8 +1,8 @@
 """What to make of a cluster that bears our tags and that no record lists."""
 
-from emr_reconciler.model.marks import Ownership
-from emr_reconciler.model.observed import ENDED_STATES, Item
-from emr_reconciler.model.record import Found, Head, Record
+from emr_reconciler.emr.observed import ENDED_STATES, Item
+from emr_reconciler.emr.ownership import Ownership
+from emr_reconciler.state.record import Found, Head, Record
 
 
 def is_another_ledgers(head: Head, record: Record | None, tags: Ownership, created_at: float) -> bool:

@@ -1,13 +1,13 @@
 """A `resize` step. It only moves the count that the group is held to, so it cannot fight the declared one."""
 
-from emr_reconciler.model.actions import DueStep
-from emr_reconciler.model.instances import InstanceGroup
-from emr_reconciler.model.observed import SUSPENDED_STATES, Item, Part
-from emr_reconciler.model.record import StepRun
-from emr_reconciler.model.step_types import Resize
-from emr_reconciler.model.times import iso
+from emr_reconciler.emr.observed import SUSPENDED_STATES, Item, Part
+from emr_reconciler.manifest.instances import InstanceGroup
+from emr_reconciler.manifest.step_types import Resize
+from emr_reconciler.planning.actions import DueStep
 from emr_reconciler.planning.draft import OVERDUE_SECONDS, Draft
 from emr_reconciler.planning.matching import match_groups
+from emr_reconciler.state.record import StepRun
+from emr_reconciler.times import iso
 
 
 def start(draft: Draft, due: DueStep) -> None:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from emr_reconciler.model.manifest import Step
-from emr_reconciler.model.marks import chain_of
-from emr_reconciler.model.record import StepRun
+from emr_reconciler.manifest.manifest import Step
+from emr_reconciler.manifest.step_names import chain_of
 from emr_reconciler.planning.draft import Draft
+from emr_reconciler.state.record import StepRun
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ The markers do three jobs here: they bind a step whose reply was lost, they tell
 people's, and they restore what a lost or stale ledger does not know.
 """
 
-from emr_reconciler.model.marks import Marker
-from emr_reconciler.model.observed import ACTIVE_STEP_STATES, Item, Part
-from emr_reconciler.model.record import StepRun, StepState
-from emr_reconciler.model.redaction import Redactor
+from emr_reconciler.emr.observed import ACTIVE_STEP_STATES, Item, Part
+from emr_reconciler.emr.ownership import Marker
 from emr_reconciler.planning.draft import Draft
+from emr_reconciler.redaction.values import Redactor
+from emr_reconciler.state.record import StepRun, StepState
 
 
 def unsettled_steps(draft: Draft) -> list[Item]:

@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from emr_reconciler.model.actions import Action, DueStep
-from emr_reconciler.model.base import Json
-from emr_reconciler.model.manifest import MAX_ACTIVE_STEPS, Step
-from emr_reconciler.model.observed import Part
-from emr_reconciler.model.placeholders import PLACEHOLDER, SLOT_NAMES, find
-from emr_reconciler.model.record import JOB, StepRun
-from emr_reconciler.model.step_types import Resize
+from emr_reconciler.aliases import Json
+from emr_reconciler.emr.observed import Part
+from emr_reconciler.manifest.manifest import MAX_ACTIVE_STEPS, Step
+from emr_reconciler.manifest.step_types import Resize
+from emr_reconciler.placeholders import PLACEHOLDER, SLOT_NAMES, find
 from emr_reconciler.planning import cancelling, launching, resizing, step_history
+from emr_reconciler.planning.actions import Action, DueStep
 from emr_reconciler.planning.draft import Draft
 from emr_reconciler.planning.standing import Standing, runs_whole, standings
+from emr_reconciler.state.record import JOB, StepRun
 
 
 @dataclass

@@ -1,10 +1,10 @@
 """Brings each runId and schedule up to date. Work is due when its trigger's key has no outcome yet."""
 
-from emr_reconciler.model.record import JOB, JobRun, Record, StepRun, Trigger
-from emr_reconciler.model.schedule import slot_before, slots_after
-from emr_reconciler.model.times import iso
-from emr_reconciler.model.wording import counted
+from emr_reconciler.manifest.schedule import slot_before, slots_after
 from emr_reconciler.planning.draft import Draft
+from emr_reconciler.state.record import JOB, JobRun, Record, StepRun, Trigger
+from emr_reconciler.text import counted
+from emr_reconciler.times import iso
 
 
 def advance(draft: Draft) -> None:

@@ -1,10 +1,10 @@
 """What `resolve` and `approve` write. They change only the record; the next pass acts on it."""
 
-from emr_reconciler.model.problems import UserError
-from emr_reconciler.model.record import DISMISS_CLAIMS, JOB, Finding, Record, StepRun, Verdict
-from emr_reconciler.model.spelling import did_you_mean
-from emr_reconciler.model.times import iso
+from emr_reconciler.errors import UserError
 from emr_reconciler.planning.triggers import overtaken_failures
+from emr_reconciler.state.record import DISMISS_CLAIMS, JOB, Finding, Record, StepRun, Verdict
+from emr_reconciler.text import did_you_mean
+from emr_reconciler.times import iso
 
 
 class Busy(Exception):

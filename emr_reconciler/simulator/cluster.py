@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 
 from emr_reconciler.simulator import echo
+from emr_reconciler.simulator.faults import FAIL_ARGUMENT, Failure, bootstrap_failure
 from emr_reconciler.simulator.pools import Capacity, Pool
 from emr_reconciler.simulator.releases import Version
-from emr_reconciler.simulator.scripting import FAIL_ARGUMENT, Failure, bootstrap_failure
 from emr_reconciler.simulator.shapes import Json, present
 from emr_reconciler.simulator.steps import Step, StepQueue
 from emr_reconciler.simulator.world import ACCOUNT_ID, World

@@ -13,10 +13,10 @@ from emr_reconciler.simulator.account import Account
 from emr_reconciler.simulator.clock import Clock, RealClock, Timings
 from emr_reconciler.simulator.cluster import Cluster
 from emr_reconciler.simulator.errors import ServiceError
+from emr_reconciler.simulator.faults import FAULTS, LAUNCH_FAILURE, STEP_FAILURE, Delivery, Failure, Fault, Rules
 from emr_reconciler.simulator.pools import Capacity
 from emr_reconciler.simulator.protocol import Headers, Reply, Request
 from emr_reconciler.simulator.quotas import Quotas
-from emr_reconciler.simulator.scripting import FAULTS, LAUNCH_FAILURE, STEP_FAILURE, Delivery, Failure, Fault, Rules
 from emr_reconciler.simulator.server import serving
 from emr_reconciler.simulator.shapes import Json, check_request
 from emr_reconciler.simulator.world import Caller, World

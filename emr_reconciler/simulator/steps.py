@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from emr_reconciler.simulator import echo
-from emr_reconciler.simulator.scripting import FAIL_ARGUMENT, STEP_FAILURE, Failure
+from emr_reconciler.simulator.faults import FAIL_ARGUMENT, STEP_FAILURE, Failure
 from emr_reconciler.simulator.shapes import Json, pick, present
 from emr_reconciler.simulator.world import Timer, World
 

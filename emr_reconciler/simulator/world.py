@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from emr_reconciler.simulator.clock import Clock, Timings
-from emr_reconciler.simulator.scripting import Outcomes
+from emr_reconciler.simulator.faults import Outcomes
 
 ACCOUNT_ID = "123456789012"
 DEFAULT_REGION = "us-east-1"

@@ -1,1 +1,1 @@
-"""Turns a directory or a Git commit into validated manifests."""
+"""Reads the files of one revision from a directory or a Git repository."""

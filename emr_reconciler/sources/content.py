@@ -3,7 +3,7 @@
 import hashlib
 from typing import IO
 
-from emr_reconciler.sources.tree import MAX_MANIFEST_BYTES
+from emr_reconciler.sources.source import MAX_MANIFEST_BYTES
 
 BLOCK_BYTES = 1 << 20
 

@@ -14,9 +14,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from emr_reconciler.model.job_code import JobFile
+from emr_reconciler.manifest.job_code import JobFile
 from emr_reconciler.sources.content import BLOCK_BYTES, Content
-from emr_reconciler.sources.selection import (
+from emr_reconciler.sources.file_selection import (
     Kind,
     Selection,
     Unreadable,
@@ -26,7 +26,7 @@ from emr_reconciler.sources.selection import (
     refuse_lfs_pointer,
     size_refusal,
 )
-from emr_reconciler.sources.tree import MAX_JOB_FILE_BYTES, MAX_MANIFEST_BYTES, SourceError, Tree
+from emr_reconciler.sources.source import MAX_JOB_FILE_BYTES, MAX_MANIFEST_BYTES, SourceError, Tree
 
 ATTEMPTS = 6
 # Timestamps are coarse (2 s at worst): a file this young can change again and keep its stamp.

@@ -9,9 +9,9 @@ from flask import Flask, Response, abort, render_template, request
 from jinja2 import StrictUndefined
 from werkzeug.exceptions import HTTPException
 
-from emr_reconciler.model import report
-from emr_reconciler.model.problems import UserError
-from emr_reconciler.model.times import iso, span
+from emr_reconciler.errors import UserError
+from emr_reconciler.reports.status import controller_errors
+from emr_reconciler.times import iso, span
 from emr_reconciler.web import pages
 from emr_reconciler.web.view import View
 
@@ -75,7 +75,7 @@ def create_app(view: View, loopback: bool) -> Flask:
     def probe(verdict: str, status: int = 200) -> Response:
         """The first line is the verdict. What else is wrong follows it, even if a restart would not mend that."""
         head, error = view.ledger.head, view.vitals().error
-        errors = [*(report.errors(head) if head else ()), *([f"the last pass failed: {error}"] if error else ())]
+        errors = [*(controller_errors(head) if head else ()), *([f"the last pass failed: {error}"] if error else ())]
         lines = [f"error: {each}" for each in dict.fromkeys(errors)]
         lines += [f"warning: {each}" for each in (head.warnings if head else ())]
         return _text("\n".join([verdict, *lines]), status)

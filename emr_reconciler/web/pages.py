@@ -3,12 +3,12 @@
 import copy
 from dataclasses import dataclass
 
-from emr_reconciler.model.causes import explain
-from emr_reconciler.model.failures import Incident, incident
-from emr_reconciler.model.history import History, Run, history
-from emr_reconciler.model.record import Record
-from emr_reconciler.model.report import Report, report, reports, warnings
-from emr_reconciler.web.explanations import Explanation
+from emr_reconciler.diagnosis.known_causes import explain
+from emr_reconciler.diagnosis.last_failure import Incident, incident
+from emr_reconciler.reports.history import History, Run, history
+from emr_reconciler.reports.status import Report, report, reports, warnings
+from emr_reconciler.state.record import Record
+from emr_reconciler.web.diagnosis_cache import Explanation
 from emr_reconciler.web.view import View
 
 TIMELINE_STEPS = 40

@@ -11,7 +11,7 @@ from typing import Any
 from waitress import wasyncore
 from waitress.server import create_server
 
-from emr_reconciler.model.problems import UserError
+from emr_reconciler.errors import UserError
 from emr_reconciler.web.app import create_app
 from emr_reconciler.web.view import View
 from emr_reconciler.web.webhook import MAX_BODY_BYTES

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from emr_reconciler.clock import Clock
-from emr_reconciler.ledger.book import Ledger
-from emr_reconciler.web.explanations import Explanations
+from emr_reconciler.ledger.ledger import Ledger
+from emr_reconciler.web.diagnosis_cache import Explanations
 from emr_reconciler.web.webhook import Webhook
 
 

@@ -184,7 +184,9 @@ def test_an_aws_login_profile_works_and_says_when_to_log_in(world, aws_folder):
     assert list_clusters(Aws())["Clusters"] == []
 
 
-@pytest.mark.parametrize("module", ["aws.session", "simulator", "ledger.s3", "cli.running", "cli.tour.stage"])
+@pytest.mark.parametrize(
+    "module", ["aws.session", "simulator", "ledger.s3", "cli.controller_process", "demo.environment"]
+)
 def test_awscrt_is_loaded_without_the_instruction_that_aborts_it_and_no_child_inherits_that(module):
     program = f"""
 import os, sys

@@ -11,8 +11,8 @@ from emr_reconciler.aws.errors import AwsError, Denied, Invalid, NoCredentials, 
 from emr_reconciler.aws.secrets import Secrets
 from emr_reconciler.aws.session import Aws
 from emr_reconciler.aws.staging import Staging
-from emr_reconciler.model.job_code import JobFile
-from emr_reconciler.model.observed import Observed, Part
+from emr_reconciler.emr.observed import Observed, Part
+from emr_reconciler.manifest.job_code import JobFile
 from emr_reconciler.simulator import ManualClock
 from tests.support.world import quick_session
 

@@ -2,9 +2,9 @@ import tracemalloc
 
 import pytest
 
-from emr_reconciler.aws import log_reading
-from emr_reconciler.aws.log_reading import read_log
-from emr_reconciler.model.causes import EXCERPT_LINES, EXCERPT_WIDTH, explain
+from emr_reconciler.diagnosis import log_parser
+from emr_reconciler.diagnosis.known_causes import EXCERPT_LINES, EXCERPT_WIDTH, explain
+from emr_reconciler.diagnosis.log_parser import read_log
 
 AT = "27/01/04 03:00:07"
 FRAMES = "".join(f"\tat com.acme.Load.run{n}(Load.java:{n})\n" for n in range(30))
@@ -103,7 +103,7 @@ def test_harmless_text_is_no_finding(log):
 
 
 def test_a_long_log_of_harmless_traces_is_harmless_wherever_it_is_cut(monkeypatch):
-    monkeypatch.setattr(log_reading, "_END_BYTES", 500)
+    monkeypatch.setattr(log_parser, "_END_BYTES", 500)
     noise = (
         f"{AT} WARN Io: retrying\njava.io.IOException: ERROR page\n\tat a.B.c(B.java:1)\n"
         "Caused by: a.DiskError: No space left on device\n\tat a.B.d(B.java:2)\n"

@@ -6,9 +6,9 @@ from botocore.stub import Stubber
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.s3.models import s3_backends
 
-from emr_reconciler.aws import logs
-from emr_reconciler.aws.logs import LogPlace, LogsMissing, diagnose, raw_lines
-from emr_reconciler.model.problems import UserError
+from emr_reconciler.diagnosis import s3_logs
+from emr_reconciler.diagnosis.s3_logs import LogPlace, LogsMissing, diagnose, raw_lines
+from emr_reconciler.errors import UserError
 
 STEP = LogPlace("s3://logs/emr", "j-1", "s-1")
 BOOTSTRAP = LogPlace("s3://logs/emr", "j-1")
@@ -71,7 +71,7 @@ def test_a_spark_step_is_followed_to_its_driver_once_that_is_uploaded(s3):
 
 
 def test_a_failed_attempt_is_followed_to_its_container_beyond_the_listing(s3, monkeypatch):
-    monkeypatch.setattr(logs, "MAX_LISTED", 20)
+    monkeypatch.setattr(s3_logs, "MAX_LISTED", 20)
     upload("steps/s-1/syslog.2027-01-04-02.gz", STREAMING_FAILED)
     upload("steps/s-1/syslog.gz", f"{AT} INFO Job (main): Counters: 9\n")
     assigned = (
@@ -92,7 +92,7 @@ def test_with_no_lead_a_bounded_number_of_containers_is_read_the_wordiest_first(
         upload(f"{container(number)}/stderr.gz", "fine\n")
     gets = record_gets(s3)
     assert "subprocess failed" in "".join(diagnose(s3, STEP).excerpt)
-    assert len(gets) == 1 + logs.MAX_CONTAINERS
+    assert len(gets) == 1 + s3_logs.MAX_CONTAINERS
     upload(f"{container(77)}/stderr.gz", TRACEBACK)
     assert diagnose(s3, STEP).address.endswith("_000077/stderr.gz")
 

@@ -5,14 +5,14 @@ import re
 from pathlib import Path
 
 from emr_reconciler.aws.session import Aws
-from emr_reconciler.cli.logging_setup import configure_logs
 from emr_reconciler.controller.daemon import Daemon
 from emr_reconciler.controller.reconciler import Reconciler
 from emr_reconciler.controller.settings import Settings
-from emr_reconciler.ledger.book import Ledger
+from emr_reconciler.ledger.ledger import Ledger
 from emr_reconciler.ledger.sqlite import SqliteStore
+from emr_reconciler.logging_setup import configure_logs
 from emr_reconciler.simulator import ManualClock
-from emr_reconciler.sources.opening import open_source
+from emr_reconciler.sources.location import open_source
 
 
 class SharedClock(ManualClock):

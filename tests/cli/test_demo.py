@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from emr_reconciler.cli.tour.narrator import Narrator
-from emr_reconciler.cli.tour.stage import Stage
+from emr_reconciler.demo.environment import Stage
+from emr_reconciler.demo.output import Narrator
 from emr_reconciler.simulator import service
 from tests.support.git import write_files
 from tests.support.world import run_cli
@@ -79,7 +79,7 @@ def test_it_fails_if_emr_did_not_do_what_the_controller_asked(monkeypatch, ignor
         return real(account, params) if the_outsiders else {}
 
     monkeypatch.setitem(service.OPERATIONS, ignored, deaf)
-    monkeypatch.setattr("emr_reconciler.cli.tour.stage.PATIENCE", 15)
+    monkeypatch.setattr("emr_reconciler.demo.environment.PATIENCE", 15)
     result = run_cli("demo")
     assert result.code == 1
     assert expectation in result.err

@@ -4,7 +4,7 @@ import botocore.session
 import pytest
 from botocore.validate import validate_parameters
 
-from emr_reconciler.model.times import iso
+from emr_reconciler.times import iso
 from tests.support.manifests import cluster, fleet, fleets, job, step
 
 DAY = 86_400

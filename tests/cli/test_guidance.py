@@ -10,8 +10,8 @@ import sys
 import pytest
 import structlog
 
-from emr_reconciler.cli.logging_setup import configure_logs
-from emr_reconciler.cli.tables import print_status
+from emr_reconciler.logging_setup import configure_logs
+from emr_reconciler.reports.tables import print_status
 from tests.support.manifests import cluster, job, step
 from tests.support.processes import COMMAND
 from tests.support.world import run_cli

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from emr_reconciler.cli.app import main
-from emr_reconciler.controller.local import records
+from emr_reconciler.local_run import line_format
 from tests.support.git import write_files
 from tests.support.rendering import write_source
 from tests.support.world import Result
@@ -59,7 +59,7 @@ def test_records_are_sorted_by_the_bytes_of_their_key_alone(run):
 
 
 def test_a_sort_that_spills_gives_the_same_order(run, monkeypatch):
-    monkeypatch.setattr(records, "SORT_MEMORY", 100_000)
+    monkeypatch.setattr(line_format, "SORT_MEMORY", 100_000)
     chance = random.Random(1)
     lines = [b"%d\t%d\n" % (chance.randrange(300), number) for number in range(5000)]
     assert run(b"".join(lines), mapper="cat").out == b"".join(sorted(lines, key=lambda line: line.split(b"\t")[0]))

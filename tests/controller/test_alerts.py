@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from emr_reconciler.controller import couriers
 from emr_reconciler.ledger.store import StoreError
+from emr_reconciler.reports import notify
 from tests.support.git import Repo
 from tests.support.http import receiving
 from tests.support.manifests import as_text, cluster, job, step
@@ -234,5 +234,5 @@ def test_a_bad_url_is_refused_without_being_shown(world, monkeypatch):
 
 
 def test_a_very_long_reason_keeps_its_beginning():
-    notice = couriers.Notice("1", "source", "the source", "x" * 5000, trouble=True)
-    assert "x" * 400 in (body := couriers.compose([notice], "default")[1]) and len(body) <= couriers.LINE_WIDTH
+    notice = notify.Notice("1", "source", "the source", "x" * 5000, trouble=True)
+    assert "x" * 400 in (body := notify.compose([notice], "default")[1]) and len(body) <= notify.LINE_WIDTH

@@ -8,7 +8,7 @@ import structlog
 
 from emr_reconciler.aws import session
 from emr_reconciler.controller.daemon import Daemon
-from emr_reconciler.sources.opening import open_source
+from emr_reconciler.sources.location import open_source
 from tests.support.git import Repo
 from tests.support.manifests import as_text, cluster, job, step
 

@@ -9,7 +9,7 @@ import pytest
 
 from emr_reconciler.controller.daemon import Daemon
 from emr_reconciler.ledger.sqlite import SqliteStore
-from emr_reconciler.sources.opening import open_source
+from emr_reconciler.sources.location import open_source
 from emr_reconciler.workers import Lane
 from tests.support.git import Repo
 from tests.support.manifests import as_text, cluster, job, step

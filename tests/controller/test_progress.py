@@ -13,8 +13,8 @@ from emr_reconciler.clock import SystemClock
 from emr_reconciler.controller.daemon import Daemon
 from emr_reconciler.ledger.sqlite import SqliteStore
 from emr_reconciler.ledger.store import StoreError
-from emr_reconciler.model.job_code import JobFile
-from emr_reconciler.model.record import HEAD
+from emr_reconciler.manifest.job_code import JobFile
+from emr_reconciler.state.record import HEAD
 from emr_reconciler.workers import Lane
 from tests.support.http import fetch
 from tests.support.manifests import cluster, job, step
@@ -230,7 +230,7 @@ def test_nor_is_a_wait_between_two_passes(world, monkeypatch):
         beside.append(world.clock.now() <= head.next_look_at)
         return False
 
-    monkeypatch.setattr("emr_reconciler.cli.running.Stop.wait", sleep)
+    monkeypatch.setattr("emr_reconciler.cli.controller_process.Stop.wait", sleep)
     assert (world.cli("reconcile", world.source, "--wait", "--interval", "20m").code, beside) == (0, [True])
 
 

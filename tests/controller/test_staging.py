@@ -3,7 +3,7 @@ import tracemalloc
 
 import pytest
 
-from emr_reconciler.sources.opening import open_source
+from emr_reconciler.sources.location import open_source
 from tests.support.git import Repo
 from tests.support.manifests import as_text, cluster, job
 

@@ -6,13 +6,13 @@ from unittest import mock
 
 import pytest
 
-from emr_reconciler.controller import flow
+from emr_reconciler.controller import visit
 from emr_reconciler.controller.daemon import Daemon
-from emr_reconciler.ledger.book import Ledger
+from emr_reconciler.ledger.ledger import Ledger
 from emr_reconciler.ledger.sqlite import SqliteStore
 from emr_reconciler.planning import intents, verdicts
 from emr_reconciler.simulator import step_calls
-from emr_reconciler.sources.opening import open_source
+from emr_reconciler.sources.location import open_source
 from tests.support.git import Repo
 from tests.support.manifests import as_text, cluster, fleet, fleets, group, groups, job, step
 
@@ -167,14 +167,14 @@ def test_plan_counts_a_prune_that_waits_for_its_grace_as_a_change(world):
 
 
 def test_an_unforeseen_error_in_one_job_flow_spares_the_others(world):
-    def plan(manifest, *rest, real=flow.plan):
+    def plan(manifest, *rest, real=visit.plan):
         if manifest.id == "a":
             raise KeyError("RequestedInstanceCount")
         return real(manifest, *rest)
 
     world.write(cluster("a"), cluster("b"))
     daemon = Daemon(world.reconciler())
-    with mock.patch.object(flow, "plan", plan):
+    with mock.patch.object(visit, "plan", plan):
         for _ in range(6):
             daemon.tick()
     daemon.reconciler.ledger.store.close()

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
+from emr_reconciler.errors import UserError
 from emr_reconciler.ledger.store import Stored
-from emr_reconciler.model.problems import UserError
 from emr_reconciler.planning import verdicts
 from emr_reconciler.simulator import ServiceError
 from tests.support.manifests import cluster, job, step

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from emr_reconciler.aws.session import Aws
-from emr_reconciler.controller.sending import Sender
+from emr_reconciler.controller.sender import Sender
 from tests.faults.histories import History
 from tests.support.rig import Wire
 

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from emr_reconciler.model.marks import ID_TAG, OWNER_TAG, TOKEN_TAG
+from emr_reconciler.emr.ownership import ID_TAG, OWNER_TAG, TOKEN_TAG
 from tests.importers.launch_requests import SIMPLE, group, request, spec, step
 from tests.support import manifests
 from tests.support.world import quick_session

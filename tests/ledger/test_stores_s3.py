@@ -13,8 +13,8 @@ from botocore.exceptions import EndpointConnectionError
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.s3.models import s3_backends
 
-from emr_reconciler.ledger import lease
-from emr_reconciler.ledger.book import Ledger
+from emr_reconciler.ledger import s3_lease
+from emr_reconciler.ledger.ledger import Ledger
 from emr_reconciler.ledger.s3 import S3Store
 from emr_reconciler.ledger.store import Conflict, LockTaken, Stored, StoreError
 
@@ -256,7 +256,7 @@ def test_of_two_that_find_the_lease_free_one_wins(host):
 
 
 def test_renewal_outlasts_refusals_and_a_lost_reply(host, monkeypatch):
-    monkeypatch.setattr(lease, "RENEW_SECONDS", 0.01)
+    monkeypatch.setattr(s3_lease, "RENEW_SECONDS", 0.01)
     daemon = host()
     daemon.store.acquire("daemon")
     lost = []
@@ -275,7 +275,7 @@ def test_renewal_outlasts_refusals_and_a_lost_reply(host, monkeypatch):
 
 
 def test_renewal_notices_that_the_lease_was_taken(host, s3, monkeypatch):
-    monkeypatch.setattr(lease, "RENEW_SECONDS", 0.01)
+    monkeypatch.setattr(s3_lease, "RENEW_SECONDS", 0.01)
     daemon = host()
     daemon.store.acquire("daemon")
     host("s3://state/other").store.acquire("rival")
@@ -290,7 +290,7 @@ def test_renewal_notices_that_the_lease_was_taken(host, s3, monkeypatch):
 
 
 def test_a_holder_that_has_stopped_working_lets_its_lease_run_out(host, monkeypatch):
-    monkeypatch.setattr(lease, "RENEW_SECONDS", 0.01)
+    monkeypatch.setattr(s3_lease, "RENEW_SECONDS", 0.01)
     daemon, asked = host(), []
     daemon.store.acquire("daemon", lambda: asked.append(True))
     eventually(lambda: len(asked) > 3)

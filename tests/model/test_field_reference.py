@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from emr_reconciler.model.spec import Document
+from emr_reconciler.manifest.spec import Document
 from tests.support.loading import load
 
 DOCS = Path(__file__).parents[2] / "docs"

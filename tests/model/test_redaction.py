@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from emr_reconciler.model.redaction import MASK, Redactor
+from emr_reconciler.redaction.secret_forms import MASK
+from emr_reconciler.redaction.values import Redactor
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import botocore.session
 import pytest
 
-from emr_reconciler.model.spec import Spec
+from emr_reconciler.manifest.spec import Spec
 
 OURS_ALONE = {
     "": {"Extends", "Lifecycle", "Debugging"},

@@ -1,6 +1,6 @@
 import pytest
 
-from emr_reconciler.sources.loading import Loader
+from emr_reconciler.loader.loader import Loader
 from tests.support.loading import errors, only_error
 from tests.support.manifests import cluster, fleet, fleets, group, groups, job, step
 

@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from emr_reconciler.model.scrubbing import Scrubber
+from emr_reconciler.redaction.log_stream import Scrubber
 
 GIVEN_AWAY = [
     "KdcAdminPassword=@",

@@ -5,12 +5,13 @@ import time
 
 import pytest
 
-from emr_reconciler.model import fixed
-from emr_reconciler.model.base import digest
-from emr_reconciler.model.problems import Problem
-from emr_reconciler.model.redaction import MASK, Redactor, literal_secrets
-from emr_reconciler.model.scrubbing import Scrubber
-from emr_reconciler.model.spelling import excerpt
+from emr_reconciler.digest import digest
+from emr_reconciler.emr import sealed_values
+from emr_reconciler.manifest.normalize import excerpt
+from emr_reconciler.manifest.problems import Problem
+from emr_reconciler.redaction.log_stream import Scrubber
+from emr_reconciler.redaction.secret_forms import MASK
+from emr_reconciler.redaction.values import Redactor, literal_secrets
 from tests.model.secret_samples import ARGUMENTS, KEY_ID, NAMES, SECRET, SECRET_KEY, texts
 from tests.support.manifests import cluster, step
 
@@ -120,7 +121,7 @@ def stored(text, shown):
 
 
 def declared(text):
-    return fixed.sealed({PATH: text}, Redactor().knowing(json.loads(text)))[PATH]
+    return sealed_values.sealed({PATH: text}, Redactor().knowing(json.loads(text)))[PATH]
 
 
 @pytest.mark.parametrize("beside", ["plain", "${{ secrets.db }}"])
@@ -128,9 +129,9 @@ def test_an_unchanged_value_is_the_same_whatever_an_earlier_release_masked(besid
     for form in texts(["password", "db-pass"]):
         text = json.dumps([form.replace("§", SECRET), beside])
         for shown in (text, text.replace(SECRET, MASK), MASK):
-            assert fixed.same(PATH, stored(text, shown), declared(text))
-            assert fixed.same(PATH, declared(text), stored(text, shown))
-            assert not fixed.same(PATH, stored(text, shown), declared(text.replace(SECRET, "an0ther-one")))
+            assert sealed_values.same(PATH, stored(text, shown), declared(text))
+            assert sealed_values.same(PATH, declared(text), stored(text, shown))
+            assert not sealed_values.same(PATH, stored(text, shown), declared(text.replace(SECRET, "an0ther-one")))
 
 
 @pytest.mark.parametrize(
@@ -150,8 +151,8 @@ def test_an_unchanged_value_is_the_same_whatever_an_earlier_release_masked(besid
 )
 def test_a_password_that_moved_to_secrets_manager_stays_no_change_when_more_or_less_is_masked(shown, now, same):
     launched = stored(shown.replace("#", SECRET), shown.replace("#", MASK))
-    assert fixed.same(PATH, launched, declared(now.replace("§", "${{ secrets.db }}"))) is same
+    assert sealed_values.same(PATH, launched, declared(now.replace("§", "${{ secrets.db }}"))) is same
 
 
 def test_a_password_that_an_earlier_release_stored_in_clear_is_not_shown():
-    assert fixed.shown(f'["kadmin", "-w", "{SECRET}"]') == f'["kadmin", "-w", "{MASK}"]'
+    assert sealed_values.shown(f'["kadmin", "-w", "{SECRET}"]') == f'["kadmin", "-w", "{MASK}"]'

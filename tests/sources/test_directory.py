@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from emr_reconciler.sources import directory, selection
-from emr_reconciler.sources.opening import open_source
-from emr_reconciler.sources.tree import MAX_JOB_FILE_BYTES, MAX_MANIFEST_BYTES, SourceError
+from emr_reconciler.sources import directory, file_selection
+from emr_reconciler.sources.location import open_source
+from emr_reconciler.sources.source import MAX_JOB_FILE_BYTES, MAX_MANIFEST_BYTES, SourceError
 from tests.support.git import Repo, write_files
 
 
@@ -113,7 +113,7 @@ def test_follows_links_inside_and_reports_those_that_could_hide_manifests(tree_o
 
 @pytest.mark.parametrize("limit", ["MAX_MANIFEST_FILES", "MAX_SOURCE_BYTES", "MAX_ENTRIES_BEHIND_LINKS"])
 def test_refuses_a_source_past_its_limits(tree_of, monkeypatch, limit):
-    monkeypatch.setattr(selection, limit, 100)
+    monkeypatch.setattr(file_selection, limit, 100)
     links = {f".{depth}/{name}": Path(f"../.{depth + 1}") for depth in range(30) for name in "ab"}
     with pytest.raises(SourceError, match=r"limit of|more than 100 "):
         tree_of(links | {"start": Path(".0"), ".30/a.yaml": "a"})
@@ -250,7 +250,7 @@ def test_git_options_are_refused_for_a_directory(tmp_path, options):
 
 def test_a_directory_loads_no_heavy_module(tmp_path):
     code = (
-        "import sys; from emr_reconciler.sources.opening import open_source;"
+        "import sys; from emr_reconciler.sources.location import open_source;"
         "open_source(sys.argv[1]).fetch();"
         "print({'pathspec', 'watchdog', 'subprocess', 'structlog', 'filelock'} & sys.modules.keys())"
     )

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import platformdirs
 import pytest
 
-from emr_reconciler.sources.opening import open_source
-from emr_reconciler.sources.tree import SourceError
+from emr_reconciler.sources.location import open_source
+from emr_reconciler.sources.source import SourceError
 from tests.support.git import Repo, write_files
 
 

@@ -4,8 +4,8 @@ import tempfile
 
 import pytest
 
-from emr_reconciler.sources.opening import open_source
-from emr_reconciler.sources.tree import SourceError, UnverifiedCommit
+from emr_reconciler.sources.location import open_source
+from emr_reconciler.sources.source import SourceError, UnverifiedCommit
 from tests.support.git import Repo
 
 pytestmark = pytest.mark.skipif(

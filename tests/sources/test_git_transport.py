@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from emr_reconciler.sources import git_process
-from emr_reconciler.sources.opening import open_source
-from emr_reconciler.sources.tree import SourceError
+from emr_reconciler.sources.git import process
+from emr_reconciler.sources.location import open_source
+from emr_reconciler.sources.source import SourceError
 from tests.support.git import Repo
 
 
@@ -121,7 +121,7 @@ def test_a_hung_git_times_out_and_its_children_die(tmp_path, monkeypatch):
     alive = os.open(tmp_path / "alive", os.O_RDONLY | os.O_NONBLOCK)
     hang = script(tmp_path / "ssh", f"exec 3> {tmp_path}/alive; echo up >&3; sleep 60 & wait")
     monkeypatch.setenv("GIT_SSH_COMMAND", hang)
-    monkeypatch.setattr(git_process, "COMMAND_SECONDS", 1)
+    monkeypatch.setattr(process, "COMMAND_SECONDS", 1)
     with pytest.raises(SourceError, match="did not finish"):
         open_source("host.invalid:repo").fetch()
     assert os.read(alive, 10) == b"up\n"

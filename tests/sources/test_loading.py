@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from emr_reconciler.sources.loading import Loader
+from emr_reconciler.loader.loader import Loader
 from tests.support.loading import WAREHOUSE, edited, errors, load, only_error, request
 from tests.support.manifests import cluster, step
 

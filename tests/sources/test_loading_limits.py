@@ -7,9 +7,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from emr_reconciler.model.spec import Document
-from emr_reconciler.model.spelling import fields_of
-from emr_reconciler.sources.tree import SourceError
+from emr_reconciler.manifest.normalize import fields_of
+from emr_reconciler.manifest.spec import Document
+from emr_reconciler.sources.source import SourceError
 from tests.support.loading import WAREHOUSE, errors, load, only_error
 from tests.support.manifests import cluster, fleet, fleets, group, groups, job, step
 

@@ -12,15 +12,15 @@ from structlog.testing import capture_logs
 from watchdog.events import EventsLostEvent
 from watchdog.observers.api import BaseObserver
 
-from emr_reconciler.sources import watching
-from emr_reconciler.sources.opening import open_source
+from emr_reconciler.sources import watcher
+from emr_reconciler.sources.location import open_source
 from tests.support.git import Repo, write_files
 
 
 @pytest.fixture(autouse=True)
 def short_delays(monkeypatch):
-    monkeypatch.setattr(watching, "QUIET_SECONDS", 0.03)
-    monkeypatch.setattr(watching, "MAX_DELAY_SECONDS", 0.2)
+    monkeypatch.setattr(watcher, "QUIET_SECONDS", 0.03)
+    monkeypatch.setattr(watcher, "MAX_DELAY_SECONDS", 0.2)
 
 
 @contextmanager
@@ -38,7 +38,7 @@ def watched(root):
         while woken.wait(0.1):  # the rest of this burst must not pass for the next one
             woken.clear()
 
-    with watching.watch(source, woken.set):
+    with watcher.watch(source, woken.set):
         yield wakes_with
 
 
@@ -85,7 +85,7 @@ def test_wakes_for_job_files_but_not_reads_git_or_logs(tmp_path):
     write_files(root, {"a.yaml": "", "job.py": "", ".git/HEAD": ""})
     source, woken = open_source(str(root)), threading.Event()
     threads = set(threading.enumerate())
-    with watching.watch(source, woken.set):
+    with watcher.watch(source, woken.set):
         source.fetch().job_file("job.py").read()
         write_files(root, {".git/new/a.json": "", "state.db": "", ".a.yaml.swp": "", "../b.yaml": ""})
         assert not woken.wait(0.3)
@@ -98,7 +98,7 @@ def test_wakes_for_job_files_but_not_reads_git_or_logs(tmp_path):
 def test_wakes_when_permissions_change(tmp_path, name):
     write_files(tmp_path, {"team/a.yaml": ""})
     woken = threading.Event()
-    with watching.watch(open_source(str(tmp_path)), woken.set):
+    with watcher.watch(open_source(str(tmp_path)), woken.set):
         (tmp_path / name).chmod(0o700)
         assert woken.wait(10)
 
@@ -106,18 +106,18 @@ def test_wakes_when_permissions_change(tmp_path, name):
 @pytest.mark.parametrize("folder", ["jobs", "."])
 def test_wakes_when_the_kernel_has_dropped_events(tmp_path, monkeypatch, folder):
     write_files(tmp_path, {"jobs/a.yaml": ""})
-    observer, woken = watching.Observer(), threading.Event()
-    monkeypatch.setattr(watching, "Observer", partial(next, chain([observer], iter(watching.Observer, None))))
-    with watching.watch(open_source(str(tmp_path / "jobs")), woken.set):
+    observer, woken = watcher.Observer(), threading.Event()
+    monkeypatch.setattr(watcher, "Observer", partial(next, chain([observer], iter(watcher.Observer, None))))
+    with watcher.watch(open_source(str(tmp_path / "jobs")), woken.set):
         [emitter] = (each for each in observer.emitters if Path(each.watch.path) == tmp_path / folder)
         emitter.queue_event(EventsLostEvent(emitter.watch.path, is_directory=True))
         assert woken.wait(10)
 
 
 def test_wakes_though_events_never_stop(tmp_path, monkeypatch):
-    monkeypatch.setattr(watching, "QUIET_SECONDS", 0.15)
+    monkeypatch.setattr(watcher, "QUIET_SECONDS", 0.15)
     woken = threading.Event()
-    with watching.watch(open_source(str(tmp_path)), woken.set):
+    with watcher.watch(open_source(str(tmp_path)), woken.set):
         for count in range(2000):
             write_files(tmp_path, {"a.yaml": str(count)})
             if woken.wait(0.005):
@@ -130,12 +130,12 @@ def test_exhausted_inotify_is_logged(tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, "inotify watch limit reached")
 
     monkeypatch.setattr(BaseObserver, "schedule", refuse)
-    with capture_logs() as logs, watching.watch(open_source(str(tmp_path)), lambda: None):
+    with capture_logs() as logs, watcher.watch(open_source(str(tmp_path)), lambda: None):
         (entry,) = logs
     assert "watch limit" in entry["cause"]
 
 
 def test_git_is_not_watched(tmp_path):
     threads = set(threading.enumerate())
-    with watching.watch(open_source(Repo(tmp_path).url), lambda: None):
+    with watcher.watch(open_source(Repo(tmp_path).url), lambda: None):
         assert set(threading.enumerate()) <= threads

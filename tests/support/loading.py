@@ -1,7 +1,7 @@
 """Loads manifests from memory, with no disk or command in between."""
 
-from emr_reconciler.sources.loading import Loader
-from emr_reconciler.sources.tree import SourceError, Tree
+from emr_reconciler.loader.loader import Loader
+from emr_reconciler.sources.source import SourceError, Tree
 from tests.support.manifests import as_text
 
 WAREHOUSE = """\

@@ -4,7 +4,7 @@ from contextlib import closing, contextmanager
 
 import structlog
 
-from emr_reconciler.cli.monitoring import Monitor, Monitoring
+from emr_reconciler.cli.monitor import Monitor, Monitoring
 from emr_reconciler.controller.daemon import Daemon
 
 

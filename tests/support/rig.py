@@ -13,12 +13,12 @@ from botocore.exceptions import ConnectionClosedError
 from emr_reconciler.aws.session import Aws
 from emr_reconciler.controller.reconciler import Reconciler
 from emr_reconciler.controller.settings import Settings
-from emr_reconciler.ledger.book import Ledger
+from emr_reconciler.errors import UserError
+from emr_reconciler.ledger.ledger import Ledger
 from emr_reconciler.ledger.store import Conflict, Stored, StoreError
-from emr_reconciler.model.problems import UserError
-from emr_reconciler.model.report import report
+from emr_reconciler.reports.status import report
 from emr_reconciler.simulator import ManualClock, Simulator
-from emr_reconciler.sources.tree import SourceError, Tree
+from emr_reconciler.sources.source import SourceError, Tree
 from tests.support.manifests import as_text
 from tests.support.workers import in_step
 from tests.support.world import quick_session

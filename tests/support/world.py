@@ -15,17 +15,17 @@ import boto3
 import botocore.loaders
 import botocore.session
 
-from emr_reconciler.aws.addresses import bucket_and_key
+from emr_reconciler.aws.s3 import bucket_and_key
 from emr_reconciler.aws.session import Aws
 from emr_reconciler.cli.app import main
 from emr_reconciler.clock import SystemClock
 from emr_reconciler.controller.reconciler import Reconciler
 from emr_reconciler.controller.settings import Settings
-from emr_reconciler.ledger.book import Ledger
+from emr_reconciler.ledger.ledger import Ledger
 from emr_reconciler.ledger.s3 import S3Store
 from emr_reconciler.ledger.sqlite import SqliteStore
-from emr_reconciler.model.report import report
-from emr_reconciler.sources.opening import open_source
+from emr_reconciler.reports.status import report
+from emr_reconciler.sources.location import open_source
 from tests.support.manifests import as_text
 from tests.support.workers import in_step
 

@@ -4,8 +4,8 @@ import re
 import threading
 from dataclasses import replace
 
-from emr_reconciler.web import explanations
-from emr_reconciler.web.explanations import Explanation, Explanations
+from emr_reconciler.web import diagnosis_cache
+from emr_reconciler.web.diagnosis_cache import Explanation, Explanations
 from emr_reconciler.web.server import serving
 from emr_reconciler.web.view import View
 from tests.support.http import fetch
@@ -137,7 +137,7 @@ def test_no_secret_reaches_a_page_even_from_a_log(world, moto_services):
 
 
 def test_a_slow_log_holds_no_request_and_is_read_once(world, monkeypatch):
-    monkeypatch.setattr(explanations, "WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(diagnosis_cache, "WAIT_SECONDS", 0.01)
     world.sim.fail_steps("work")
     world.apply(job())
     reads, done = [], threading.Event()

@@ -14,9 +14,9 @@ if offset_file := os.environ.get("WALL_CLOCK_OFFSET"):
 
 if not os.environ.get("FULL_LENGTH"):
     from emr_reconciler.aws import session
-    from emr_reconciler.cli import running
-    from emr_reconciler.controller import desired, head_keeper, reconciler
-    from emr_reconciler.sources import git_process
+    from emr_reconciler.cli import controller_process
+    from emr_reconciler.controller import desired_state, head_writer, reconciler
+    from emr_reconciler.sources.git import process
 
-    session.CALL_SECONDS, running.STOP_SECONDS, git_process.COMMAND_SECONDS = 4, 2, 6
-    desired.PATIENCE = head_keeper.PATIENCE = reconciler.PATIENCE = 2
+    session.CALL_SECONDS, controller_process.STOP_SECONDS, process.COMMAND_SECONDS = 4, 2, 6
+    desired_state.PATIENCE = head_writer.PATIENCE = reconciler.PATIENCE = 2

@@ -1,0 +1,80 @@
+"""Keeps our calls inside EMR's token buckets, which the whole account shares."""
+
+from dataclasses import dataclass
+
+ALL = "*"
+# Burst and refill per second. AWS publishes none for the other operations, so they get the commonest small one.
+_QUOTAS = {
+    (25, 5.0): [ALL],
+    (10, 1.0): ["DescribeCluster", "ListInstanceGroups", "ListBootstrapActions"],
+    (20, 0.5): ["ListClusters"],
+    (10, 0.5): ["RunJobFlow", "AddJobFlowSteps", "TerminateJobFlows", "CancelSteps", "ListSteps", "ModifyCluster"],
+    (5, 0.2): ["AddInstanceGroups", "SetTerminationProtection"],
+}
+_OTHERWISE = (5, 0.5)
+BACKGROUND_SHARE = 1 / 3
+_MARGIN = 0.99  # calls do not arrive exactly as far apart as they left
+
+
+@dataclass
+class _Bucket:
+    burst: float
+    full_rate: float
+    share: float = 1.0  # of the rate, which falls when someone else turns out to be using it
+    tokens: float = float("inf")
+    at: float = 0.0
+    on_the_wire: int = 0
+
+    def delay(self, now: float) -> float:
+        rate = self.full_rate * self.share
+        # A full bucket gains nothing, so EMR's makes up for a call only once it has arrived, which may be very late.
+        ceiling = self.burst - self.on_the_wire
+        self.tokens, self.at = min(ceiling, self.tokens + max(0, now - self.at) * rate), now
+        return 0.0 if self.tokens >= 1 - 1e-4 else (1 - self.tokens) / rate
+
+
+class RateLimiter:
+    def __init__(self, scale: float = 1.0) -> None:
+        self._scale = scale
+        self._buckets: dict[tuple[str, bool], _Bucket] = {}
+
+    def quota(self, operation: str) -> tuple[float, float]:
+        burst, rate = next((quota for quota, names in _QUOTAS.items() if operation in names), _OTHERWISE)
+        return max(1, burst * self._scale), rate * self._scale * _MARGIN
+
+    def delay(self, operation: str, background: bool, now: float) -> float:
+        return max(bucket.delay(now) for bucket in self._charged(operation, background))
+
+    def take(self, operation: str, background: bool) -> None:
+        for bucket in self._charged(operation, background):
+            bucket.tokens -= 1
+
+    def sent(self, operation: str) -> None:
+        for bucket in self._charged(operation, False):
+            bucket.on_the_wire += 1
+
+    def ended(self, operation: str, now: float) -> None:
+        for bucket in self._charged(operation, False):
+            bucket.delay(now)
+            bucket.on_the_wire -= 1
+
+    def succeeded(self, operation: str) -> None:
+        bucket = self._bucket(operation, False)
+        bucket.share = min(1.0, bucket.share + 0.005)
+
+    def throttled(self, operation: str) -> None:
+        bucket = self._bucket(operation, False)
+        if bucket.tokens > -0.5:  # calls that were on the wire together are one piece of news
+            bucket.share = max(0.1, bucket.share * 0.7)
+        bucket.tokens = -1.0
+
+    def _charged(self, operation: str, background: bool) -> list[_Bucket]:
+        kinds = (False, True) if background else (False,)
+        return [self._bucket(name, kind) for name in (operation, ALL) for kind in kinds]
+
+    def _bucket(self, operation: str, background: bool) -> _Bucket:
+        if (operation, background) not in self._buckets:
+            burst, rate = self.quota(operation)
+            bucket = _Bucket(max(1, burst / 2), rate * BACKGROUND_SHARE) if background else _Bucket(burst, rate)
+            self._buckets[operation, background] = bucket
+        return self._buckets[operation, background]

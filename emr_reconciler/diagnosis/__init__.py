@@ -1,0 +1,1 @@
+"""Finds out why a step or a launch failed, for `logs` and the status page."""

@@ -1,0 +1,67 @@
+"""The passwords that were written out for a cluster and its steps, which the manifest may no longer hold.
+
+EMR returns most of them. It hides Kerberos passwords and some properties, and forgets a group's configurations
+once they are replaced.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from emr_reconciler.emr import sealed_values
+from emr_reconciler.emr.observed import Observed
+from emr_reconciler.manifest.manifest import Manifest
+from emr_reconciler.redaction.secret_forms import MASK
+from emr_reconciler.redaction.values import Redactor, literal_secrets
+from emr_reconciler.state.record import Launch, Record
+
+_EDGE = re.compile(r"\b|(?=\W)|(?<=\W)|(?<=-p)")
+_MOST_EDGES = 24  # within one password
+
+
+@dataclass(frozen=True)
+class SentPasswords:
+    values: frozenset[str] = field(repr=False)
+    hidden_in_cluster: bool  # in a fixed field
+    hidden_in_groups: bool  # in the configurations of a group or fleet, which can change while the cluster runs
+
+    @classmethod
+    def of(cls, seen: Observed) -> "SentPasswords":
+        assert seen.cluster
+        capacity = [item.raw for item in seen.capacity]
+        echoed = [seen.cluster.raw, capacity, seen.bootstrap_actions, [step.raw for step in seen.steps]]
+        reconfigured = any(group.get("ConfigurationsVersion") for group in capacity)
+        return cls(
+            values=frozenset(secret for _, secret in literal_secrets(echoed)),
+            hidden_in_cluster=MASK in json.dumps(seen.cluster.raw),
+            hidden_in_groups=reconfigured or MASK in json.dumps(capacity),
+        )
+
+    def rest_are_in(self, manifest: Manifest, record: Record, launch: Launch) -> bool:
+        """Whether the manifest still holds every password that EMR does not return."""
+        if launch.work_digest == manifest.work_digest:
+            return True
+        if self.hidden_in_groups:
+            return False
+        baseline = record.baseline
+        is_current = record.cluster is not None and record.cluster.token == launch.token
+        if not is_current or baseline.fixed is None or baseline.from_echo:
+            return not self.hidden_in_cluster
+        return all(
+            sealed_values.identical(path, launched, manifest.fixed.get(path, ""))
+            for path, launched in baseline.fixed.items()
+            if sealed_values.is_sealed(launched)
+        )
+
+
+def without_sealed(lines: Sequence[str], record: Record) -> tuple[str, ...]:
+    """The ledger holds a digest of each password in a fixed field. In a few lines, every word can be tried."""
+    launched = record.baseline.fixed or {}
+    if not any(map(sealed_values.is_sealed, launched.values())):
+        return tuple(lines)
+    guesses: set[str] = set()
+    for line in lines:
+        edges = [match.start() for match in _EDGE.finditer(line)]
+        guesses |= {line[begin:end] for at, begin in enumerate(edges) for end in edges[at + 1 : at + _MOST_EDGES]}
+    return tuple(map(Redactor(sealed_values.unsealed(launched, guesses)).text, lines))

@@ -1,0 +1,1 @@
+"""Turns one revision's files into validated manifests."""

@@ -1,0 +1,1 @@
+"""What users declare: the schema, its checks, and what follows from a valid job flow. No I/O."""

@@ -1,1 +1,0 @@
-"""Manifests, observed clusters, records and actions. No I/O."""

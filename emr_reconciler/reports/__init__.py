@@ -1,0 +1,1 @@
+"""What people and monitoring are told: status, history, plans, alerts and metrics."""

@@ -1,0 +1,1 @@
+"""What the ledger holds, and the transitions that it may make. No I/O."""
