@@ -1,4 +1,4 @@
-"""Counts, lists and field paths as messages write them."""
+"""Words for messages: counts, lists, field names and suggestions."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -46,3 +46,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str | None:
 def did_you_mean(word: str, choices: Iterable[str], otherwise: str = "") -> str:
     close = suggestion(word, choices)
     return f"; did you mean {close}?" if close else otherwise
+
+
+def in_words(state: str) -> str:
+    """`TERMINATED_WITH_ERRORS` as `terminated with errors`."""
+    return state.lower().replace("_", " ")

@@ -6,6 +6,7 @@ import jsonschema
 import pytest
 import yaml
 
+from emr_reconciler.state.findings import Reason
 from tests.support.world import run_cli
 
 EXAMPLES = Path(__file__).parent.parent / "manifests"
@@ -67,7 +68,7 @@ def test_each_example_launches_and_stays_in_sync(world, moto_services, folder):
 
     shutil.rmtree(world.source)  # the ledger alone must be able to give every one of them back
     assert world.once(*STAGING).code == 1
-    assert not any("cannot be had" in world.findings(name) for name in names)
+    assert not any({Reason.MANIFEST_UNAVAILABLE, Reason.SCHEDULE_STOPPED} & set(world.codes(name)) for name in names)
     shutil.copytree(folder, world.source)
 
     world.clock.advance(24 * 3600)  # to the nightly job's slot

@@ -1,11 +1,11 @@
 """Calls to EMR. This is the one place that decides on retries: reads are retried, writes never."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from botocore import xform_name
 
@@ -14,10 +14,16 @@ from emr_reconciler.aws.errors import AwsError, Invalid, Refusal, Throttled, Una
 from emr_reconciler.aws.rate_limit import RateLimiter
 from emr_reconciler.aws.scheduler import AwaitWrite, Scheduler, Task
 from emr_reconciler.aws.session import Aws
+from emr_reconciler.backoff import pause_after
 from emr_reconciler.clock import Clock
 from emr_reconciler.emr.mutable_fields import POLICIES
-from emr_reconciler.emr.observed import Item, Observed, Part
+from emr_reconciler.emr.observed import Observed, ObservedCluster, Part, WriteReply
+from emr_reconciler.emr.operations import Operation
+from emr_reconciler.emr.replies import read_cluster, read_fleet, read_group, read_step, read_write_reply
+from emr_reconciler.emr.states import ClusterState
 from emr_reconciler.workers import Lane
+
+T = TypeVar("T")
 
 READ_ATTEMPTS = 3
 THROTTLED_ATTEMPTS = 8
@@ -29,18 +35,18 @@ class Emr:
         self._aws, self._clock, self._failures_in_a_row = aws, clock, 0
         self.rate_limiter = RateLimiter(quota_scale)
         self.scheduler = Scheduler(self.rate_limiter, clock)
-        self.calls: Counter[str] = Counter()
-        self.throttles: Counter[str] = Counter()
-        self.unanswered: Counter[str] = Counter()  # a server error, or no whole reply in time
+        self.calls: Counter[Operation] = Counter()
+        self.throttles: Counter[Operation] = Counter()
+        self.unanswered: Counter[Operation] = Counter()  # a server error, or no whole reply in time
         self.answers = 0
         self.last_reply_age = 0.0  # how long it lay waiting while the loop was busy; valid until the next yield
         self._writes_under_way: dict[str, Future[Json]] = {}
 
-    def send(self, operation: str, params: Json, job_flow: str) -> Task[Json]:
+    def send(self, operation: Operation, params: Json, job_flow: str) -> Task[WriteReply]:
         """One write, exactly, which leaves before any other task runs. The caller has already waited for its turn."""
         future = self._writes_under_way[job_flow] = self._start(Lane.EMR_WRITES, operation, params)
         try:
-            return (yield from self._reply(operation, future, AwaitWrite(future)))
+            return read_write_reply((yield from self._reply(operation, future, AwaitWrite(future))))
         finally:
             del self._writes_under_way[job_flow]
 
@@ -49,7 +55,7 @@ class Emr:
         while future := self._writes_under_way.get(job_flow):
             yield future
 
-    def _start(self, lane: Lane, operation: str, params: Json) -> Future[Json]:
+    def _start(self, lane: Lane, operation: Operation, params: Json) -> Future[Json]:
         def request() -> Json:
             reply: Json = getattr(self._aws.emr, xform_name(operation))(**params)
             return reply
@@ -58,7 +64,7 @@ class Emr:
         call = partial(self._aws.call_and_set_clock, f"elasticmapreduce:{operation}", request)
         return self.scheduler.workers.submit(lane, call)
 
-    def _reply(self, operation: str, future: Future[Json], wait: Future[Json] | AwaitWrite) -> Task[Json]:
+    def _reply(self, operation: Operation, future: Future[Json], wait: Future[Json] | AwaitWrite) -> Task[Json]:
         self.rate_limiter.sent(operation)
         came_at: list[float] = []
         future.add_done_callback(lambda _: came_at.append(self._clock.monotonic()))
@@ -83,7 +89,7 @@ class Emr:
         self.rate_limiter.succeeded(operation)
         return dict(_with_plain_times(reply))
 
-    def read(self, operation: str, **params: Any) -> Task[Json]:
+    def read(self, operation: Operation, **params: Any) -> Task[Json]:
         throttled = failed = 0
         while True:
             yield operation
@@ -101,10 +107,10 @@ class Emr:
                     raise Unavailable(f"EMR is failing ({error}); try again later") from None
                 if (failed := failed + 1) == READ_ATTEMPTS:
                     raise
-                yield 0.25 * 2**failed
+                yield pause_after(failed, first=0.5, longest=2)
 
     def pages(
-        self, operation: str, key: str, enough: Callable[[Json], bool] | None = None, **params: Any
+        self, operation: Operation, key: str, enough: Callable[[Json], bool] | None = None, **params: Any
     ) -> Task[list[Json]]:
         """Every item, or as far as the page that holds one that is `enough`. A page may be empty and not the last."""
         items: list[Json] = []
@@ -116,44 +122,59 @@ class Emr:
             params["Marker"] = reply["Marker"]
 
     def clusters(
-        self, states: tuple[str, ...] = (), created_after: float | None = None, created_before: float | None = None
-    ) -> Task[list[Item]]:
+        self,
+        states: Sequence[ClusterState] = (),
+        created_after: float | None = None,
+        created_before: float | None = None,
+    ) -> Task[list[ObservedCluster]]:
         window = {"CreatedAfter": created_after, "CreatedBefore": created_before}
         params: Json = {key: datetime.fromtimestamp(at, UTC) for key, at in window.items() if at is not None}
-        params |= {"ClusterStates": list(states)} if states else {}
-        return _each_once((yield from self.pages("ListClusters", "Clusters", **params)))
+        if states:
+            params["ClusterStates"] = list(states)
+        return _each_once(read_cluster, (yield from self.pages(Operation.LIST_CLUSTERS, "Clusters", **params)))
 
     def observe(self, seen: Observed, part: Part, settled_step: str | None = None) -> Task[None]:
         """Read one part. CLUSTER must come before CAPACITY, since it says whether there are groups or fleets."""
         target: Json = {"ClusterId": seen.cluster_id}
         if part is Part.CLUSTER:
-            try:
-                seen.cluster = Item((yield from self.read("DescribeCluster", **target))["Cluster"])
-            except Invalid as error:
-                # The code stands for any bad request. Only the text says that the id is unknown.
-                if error.code != "InvalidRequestException" or "is not valid" not in str(error):
-                    raise
-                seen.cluster = None
+            seen.cluster = yield from self._describe(seen.cluster_id)
         elif part is Part.STEPS:  # unfiltered, since only then is the order promised: newest first
-            steps = yield from self.pages("ListSteps", "Steps", lambda step: step["Id"] == settled_step, **target)
-            seen.steps = _each_once(steps)[::-1]
+            steps = yield from self.pages(
+                Operation.LIST_STEPS, "Steps", lambda step: step["Id"] == settled_step, **target
+            )
+            seen.steps = _each_once(read_step, steps)[::-1]
+        elif part is Part.CAPACITY and seen.has_fleets:
+            fleets = yield from self.pages(Operation.LIST_INSTANCE_FLEETS, "InstanceFleets", **target)
+            seen.fleets = _each_once(read_fleet, fleets)
         elif part is Part.CAPACITY:
-            kind = "InstanceFleets" if seen.has_fleets else "InstanceGroups"
-            seen.capacity = _each_once((yield from self.pages(f"List{kind}", kind, **target)))
+            groups = yield from self.pages(Operation.LIST_INSTANCE_GROUPS, "InstanceGroups", **target)
+            seen.groups = _each_once(read_group, groups)
         elif part is Part.BOOTSTRAP:
-            seen.bootstrap_actions = yield from self.pages("ListBootstrapActions", "BootstrapActions", **target)
+            seen.bootstrap_actions = yield from self.pages(
+                Operation.LIST_BOOTSTRAP_ACTIONS, "BootstrapActions", **target
+            )
         else:
-            field = next(policy.field for policy in POLICIES if policy.part is part)
+            policy = next(policy for policy in POLICIES if policy.part is part)
             try:
-                seen.policies[part] = (yield from self.read(f"Get{field}", **target)).get(field, {})
+                seen.policies[part] = (yield from self.read(policy.get, **target)).get(policy.field, {})
             except Invalid as error:  # old releases, and regions where the call is not offered
                 seen.refused[part] = str(error) or error.code
         seen.read[part] = self._clock.now()
 
+    def _describe(self, cluster_id: str) -> Task[ObservedCluster | None]:
+        try:
+            reply = yield from self.read(Operation.DESCRIBE_CLUSTER, ClusterId=cluster_id)
+        except Invalid as error:
+            # The code stands for any bad request. Only the text says that the id is unknown.
+            if error.code == "InvalidRequestException" and "is not valid" in str(error):
+                return None
+            raise
+        return read_cluster(reply["Cluster"])
 
-def _each_once(items: list[Json]) -> list[Item]:
+
+def _each_once(read: Callable[[Json], T], items: list[Json]) -> list[T]:
     """A list that grows while it is paged can repeat an item."""
-    return list({item["Id"]: Item(item) for item in items}.values())
+    return [read(item) for item in {item["Id"]: item for item in items}.values()]
 
 
 def _with_plain_times(value: Any) -> Any:

@@ -18,14 +18,16 @@ from typing import Any, TypeAlias, TypeVar
 
 from emr_reconciler.aws.rate_limit import RateLimiter
 from emr_reconciler.clock import Clock
+from emr_reconciler.emr.operations import Operation
 from emr_reconciler.workers import Workers
 
 T = TypeVar("T")
 
 MAX_WRITES = 32  # on the wire at once, however large the quota
 
-_READS = ("Describe", "List", "Get")
-_READY = ("", False)
+# A queue of tasks: the operation that they wait to call, and whether they are in the background.
+_Queue: TypeAlias = tuple[Operation | None, bool]
+_READY: _Queue = (None, False)  # they wait for no quota
 
 
 class Outcome(Future[T]):
@@ -47,7 +49,7 @@ class AwaitUntil:
     deadline: float
 
 
-Task: TypeAlias = Generator[str | float | Future[Any] | AwaitWrite | AwaitUntil, None, T]
+Task: TypeAlias = Generator[Operation | float | Future[Any] | AwaitWrite | AwaitUntil, None, T]
 
 
 def result_of(future: Future[T]) -> Task[T]:
@@ -73,7 +75,7 @@ class Scheduler:
     def __init__(self, rate_limiter: RateLimiter, clock: Clock) -> None:
         self._rate_limiter, self._clock, self._order = rate_limiter, clock, count()
         self.workers = Workers()
-        self._queues: dict[tuple[str, bool], list[ScheduledTask]] = defaultdict(list)
+        self._queues: dict[_Queue, list[ScheduledTask]] = defaultdict(list)
         self._paused: list[ScheduledTask] = []
         self._calling: dict[ScheduledTask, Future[Any]] = {}
         self._running: ScheduledTask | None = None
@@ -120,8 +122,9 @@ class Scheduler:
                 break
             if key is not None:
                 scheduled = heapq.heappop(self._queues[key])
-                if key != _READY:
-                    self._rate_limiter.take(*key)
+                operation, background = key
+                if operation:
+                    self._rate_limiter.take(operation, background)
                 self._resume(scheduled)
             elif any(not isinstance(future, Outcome) for future in self._calling.values()):
                 self.workers.wait(min(wait, until - now), self._has_answer, interrupt)
@@ -188,7 +191,7 @@ class Scheduler:
         self._paused.clear()
         self._queues.clear()
 
-    def _next(self, now: float) -> tuple[tuple[str, bool] | None, float]:
+    def _next(self, now: float) -> tuple[_Queue | None, float]:
         """The queue whose head can go now, or else how long to wait."""
         for scheduled in (scheduled for scheduled in self._paused if scheduled.resume_at <= now):
             self._calling.pop(scheduled, None)
@@ -198,10 +201,13 @@ class Scheduler:
         for key, queue in self._queues.items():
             while queue and queue[0].done:
                 heapq.heappop(queue)
-            if queue and key == _READY:
+            if not queue:
+                continue
+            operation, background = key
+            if operation is None:
                 waits[key] = 0.0
-            elif queue and (self._writes < MAX_WRITES or key[0].startswith(_READS)):
-                waits[key] = self._rate_limiter.delay(*key, now)
+            elif self._writes < MAX_WRITES or operation.is_read:
+                waits[key] = self._rate_limiter.delay(operation, background, now)
         if ready := [key for key, wait in waits.items() if not wait]:
             return min(ready, key=lambda key: self._queues[key][0]), 0.0
         return None, min(
@@ -215,8 +221,8 @@ class Scheduler:
         scheduled.done = True  # unless it yields again
         wanted = next(scheduled.generator, None)
         scheduled.done = wanted is None
-        if isinstance(wanted, str):
-            scheduled.background &= wanted.startswith(_READS)
+        if isinstance(wanted, Operation):
+            scheduled.background &= wanted.is_read
             heapq.heappush(self._queues[wanted, scheduled.background], scheduled)
         elif isinstance(wanted, AwaitWrite):
             scheduled.writing = True

@@ -12,16 +12,19 @@ import structlog
 
 from emr_reconciler.aws.errors import AwsError, NoCredentials
 from emr_reconciler.aws.session import Aws
+from emr_reconciler.backoff import pause_after
 from emr_reconciler.cli.hints import print_hints
 from emr_reconciler.cli.monitor import Monitor, Monitoring
 from emr_reconciler.controller.daemon import LONGEST_BACKOFF, Daemon, holder
+from emr_reconciler.controller.pass_result import PassResult
 from emr_reconciler.controller.reconciler import Reconciler
 from emr_reconciler.errors import UserError
 from emr_reconciler.ledger.sqlite import SqliteStore
 from emr_reconciler.ledger.store import Conflict, LockTaken
 from emr_reconciler.reports.exit_codes import Exit
 from emr_reconciler.reports.status import Report, reports
-from emr_reconciler.state.record import NEEDS_A_PERSON, STALLED_AFTER
+from emr_reconciler.state.findings import NEEDS_A_PERSON, Kind
+from emr_reconciler.state.head import STALLED_AFTER
 from emr_reconciler.text import first_few
 from emr_reconciler.times import span
 
@@ -64,16 +67,17 @@ def stop_signal() -> Iterator[Stop]:
 
 def await_aws(aws: Aws, stop: threading.Event) -> bool:
     """A daemon outlasts an outage at start-up, but says at once that it has no credentials."""
-    pause = 1
+    failures = 0
     while not stop.is_set():
         try:
             return bool(aws.account)
         except NoCredentials:
             raise
         except AwsError as error:
+            failures += 1
+            pause = pause_after(failures, 1, LONGEST_BACKOFF)
             log.error("cannot reach AWS", error=str(error), retry_in=pause)
         stop.wait(pause)
-        pause = min(pause * 2, LONGEST_BACKOFF)
     return False
 
 
@@ -122,10 +126,11 @@ def _run_passes(reconciler: Reconciler, wait: bool, stop: Stop, monitor: Monitor
         print(f"Nothing more done{', nor waited for' * wait}: {who}. `{status}` shows how it is going.")
         return Exit.FINE
     except AwsError:
-        _print_writes(reconciler)
+        _print_writes(reconciler.result())
         raise
-    flows = reports(reconciler.ledger.records.values())
-    code = _print_result(reconciler, flows)
+    result = reconciler.result()
+    flows = reports(result.records)
+    code = _print_result(result, flows)
     print_hints(flows, ledger_flags)
     if _began_schedules_in_a_new_file(reconciler):
         print(
@@ -157,7 +162,7 @@ def _raise_if_the_holder_is_stalled(reconciler: Reconciler, taken: LockTaken) ->
 
 def _began_schedules_in_a_new_file(reconciler: Reconciler) -> bool:
     ledger = reconciler.ledger
-    scheduled = any(trigger.cron for record in ledger.records.values() for trigger in record.triggers.values())
+    scheduled = any(trigger.cron for record in ledger.records.values() for trigger in record.triggers)
     return reconciler.head_writer.created and scheduled and isinstance(ledger.store, SqliteStore)
 
 
@@ -166,30 +171,30 @@ def _unsettled(reconciler: Reconciler) -> bool:
     return any(flow.under_way and not flow.has_error for flow in flows)
 
 
-def _print_writes(reconciler: Reconciler) -> None:
-    for write in reconciler.sender.writes:
+def _print_writes(result: PassResult) -> None:
+    for write in result.writes:
         print(f"{write.job_flow}: {write.verb}: {write.reason}")
 
 
-def _print_result(reconciler: Reconciler, flows: list[Report]) -> Exit:
+def _print_result(result: PassResult, flows: list[Report]) -> Exit:
     """Off a terminal, nothing unless something was written or someone is needed: cron mails any output."""
     errors: dict[str, list[str]] = defaultdict(list)
     for flow in flows:
-        for finding in (finding for finding in flow.findings if finding.kind == "error"):
+        for finding in (finding for finding in flow.findings if finding.kind is Kind.ERROR):
             errors[finding.text].append(flow.id)
     if sys.stdout.isatty():
         from emr_reconciler.reports.tables import print_status
 
-        print_status(flows, reconciler.clock.now(), leave_out=("error",))
+        print_status(flows, result.now, leave_out=(Kind.ERROR,))
     else:
-        _print_writes(reconciler)
-        told = (*NEEDS_A_PERSON, "retrying") if reconciler.sender.writes else NEEDS_A_PERSON
+        _print_writes(result)
+        told = (*NEEDS_A_PERSON, Kind.RETRYING) if result.writes else NEEDS_A_PERSON
         for flow in flows:
             for finding in flow.findings:
                 if finding.kind in told:
                     print(f"{flow.id}: {finding.kind}: {finding.text}")
-    for problem in reconciler.desired.problems:
+    for problem in result.source_problems:
         print(f"error: {problem}", file=sys.stderr)
     for text, ids in errors.items():
         print(f"error: {first_few(ids)}: {text}", file=sys.stderr)
-    return Exit.of(bool(errors or reconciler.desired.problems), any(flow.needs_a_person for flow in flows))
+    return Exit.of(bool(errors or result.source_problems), any(flow.needs_a_person for flow in flows))

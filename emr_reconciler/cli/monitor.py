@@ -13,6 +13,7 @@ from emr_reconciler.aws.session import Aws
 from emr_reconciler.controller.daemon import Daemon
 from emr_reconciler.controller.reconciler import Reconciler
 from emr_reconciler.errors import UserError
+from emr_reconciler.files import read_at_most
 from emr_reconciler.ledger.store import Conflict, LockTaken
 
 if TYPE_CHECKING:
@@ -50,11 +51,7 @@ class Monitoring:
 
 def read_secret(text: str | None, file: Path | None) -> bytes | None:
     if file:
-        try:
-            with file.open("rb") as stream:
-                secret = stream.read(MAX_SECRET_BYTES + 1)
-        except OSError as error:
-            raise UserError(f"cannot read {file} ({error.strerror}); check --webhook-secret-file") from None
+        secret = read_at_most(file, MAX_SECRET_BYTES, "check --webhook-secret-file") or b""
     elif text is None:
         return None
     else:
@@ -74,11 +71,12 @@ class Monitor:
         if asked.notifiers:
             from emr_reconciler.reports import alerts
 
-            self._alerts = alerts.Alerts(reconciler, asked.notifiers, lasting)
+            scope = f"{reconciler.settings.owner}, {reconciler.aws.region}"
+            self._alerts = alerts.Alerts(reconciler.ledger, asked.notifiers, scope, lasting)
         if asked.listen or asked.metrics_file:
             from emr_reconciler.reports import metrics
 
-            self._metrics = metrics.Metrics(reconciler)
+            self._metrics = metrics.Metrics(reconciler.result)
             if asked.metrics_file:
                 self._metrics.continue_from(asked.metrics_file)
 
@@ -116,17 +114,20 @@ class Monitor:
     def finish(self) -> None:
         if self._passed:
             if self._alerts:
-                self._alerts.finish()
+                self._alerts.finish(self._reconciler.clock.now())
             self._write_metrics()
 
     def _after_pass(self, seconds: float | None, failure: Exception | None, writes_before: int = 0) -> None:
         """No `seconds`: it neither failed nor looked at EMR, and so does not count."""
         self._passed = True
+        if not (self._alerts or self._metrics):
+            return
+        result = self._reconciler.result()
         if self._alerts:
-            self._alerts.after_pass(failure)
+            self._alerts.after_pass(result, failure)
         if self._metrics:
             self._metrics.leading = self._reconciler.ledger.store.holds_lock()
-            self._metrics.count_actions(write.operation for write in self._reconciler.sender.writes[writes_before:])
+            self._metrics.count_actions(write.operation.value for write in result.writes[writes_before:])
             if seconds is not None:
                 self._metrics.count_pass(seconds, bool(failure))
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 import structlog
 
+from emr_reconciler.backoff import pause_after
 from emr_reconciler.controller.fetcher import OtherSource
 from emr_reconciler.controller.head_writer import describe_failure
 from emr_reconciler.controller.reconciler import LONGEST_PASS, Reconciler
@@ -136,7 +137,7 @@ class Daemon:
         def next_pass() -> float:
             return min(self._next_poll, began + work_queue.next_wake(began_at) - began_at)
 
-        if polling or reconciler.surveyed_at is None:
+        if polling or reconciler.discovered_at is None:
             self._next_poll = began + reconciler.settings.interval
             whole = reconciler.settings.full and not self.passes
             choose = work_queue.audits_for_one_run if whole else work_queue.audits_for_a_daemon
@@ -159,7 +160,7 @@ class Daemon:
     def _back_off(self, error: Exception) -> float:
         self.reconciler.fail(error)
         self.outcome, self.failure, self._failures, self._next_poll = "failed", error, self._failures + 1, 0
-        pause = min(min(self.reconciler.settings.interval, 5) * 2 ** min(self._failures - 1, 16), LONGEST_BACKOFF)
+        pause = pause_after(self._failures, min(self.reconciler.settings.interval, 5), LONGEST_BACKOFF)
         log.error(
             "the pass failed", error=self.error, retry_in=pause, exc_info=not isinstance(error, UserError | Conflict)
         )

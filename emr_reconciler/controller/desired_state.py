@@ -11,7 +11,7 @@ from emr_reconciler.controller.fetcher import Fetch, Fetcher
 from emr_reconciler.controller.settings import Settings
 from emr_reconciler.ledger.ledger import Ledger
 from emr_reconciler.loader.loader import Snapshot
-from emr_reconciler.planning.draft import Guard
+from emr_reconciler.planning.context import Guard, SourceTrouble
 from emr_reconciler.redaction.values import masked
 from emr_reconciler.sources.source import Source, SourceError
 from emr_reconciler.times import span
@@ -41,10 +41,10 @@ class InForce:
         """For a job flow about which there is nothing particular to say."""
         grace = source.prune_after if settings.prune_after is None else settings.prune_after
         if not self.fetched:
-            return Guard(settings.prune, grace, "unfetched")
+            return Guard(settings.prune, grace, SourceTrouble.UNREACHABLE)
         if self.problems:
-            return Guard(settings.prune, grace, "broken")
-        return Guard(settings.prune, grace, None if self.snapshot.manifests else "empty")
+            return Guard(settings.prune, grace, SourceTrouble.HAS_ERRORS)
+        return Guard(settings.prune, grace, None if self.snapshot.manifests else SourceTrouble.EMPTY)
 
 
 class DesiredState:
@@ -152,7 +152,7 @@ class DesiredState:
         if snapshot := (yield from result_of(self._workers.submit(Lane.SOURCE, reread))):
             in_force = yield from self._with_last_valid_versions(replace(snapshot, identity=head.source))
         else:
-            applied = [id for id, record in self._ledger.records.items() if record.applied or record.loss]
+            applied = [id for id, record in self._ledger.records.items() if record.last_valid or record.loss]
             in_force = yield from self._recalled(InForce(Snapshot(head.source, head.revision, {})), applied)
         return replace(in_force, fetched=False)
 
@@ -162,9 +162,9 @@ class DesiredState:
         if not snapshot.problems:
             return in_force
         last_files = {
-            id: record.applied.file if record.applied else ""
+            id: record.last_valid.file if record.last_valid else ""
             for id, record in self._ledger.records.items()
-            if record.declared and not record.left_at
+            if record.declared and not record.removed_at
         }
         known = remembered.snapshot.manifests if remembered else {}
         last_files |= {id: manifest.file for id, manifest in known.items()}

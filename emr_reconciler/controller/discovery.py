@@ -1,6 +1,6 @@
-"""Looks for clusters of ours that the ledger does not list: lost replies, twins, and a lost or stale ledger.
+"""Looks for clusters of ours that the ledger does not list: lost replies, duplicates, and a lost or stale ledger.
 
-A list has no tags, so each unknown cluster is described once and then remembered as a stranger. A stranger with
+A list has no tags, so each unknown cluster is described once and then remembered as foreign. One with
 another ledger's tags also leaves a claim on its job flow's id.
 """
 
@@ -14,16 +14,19 @@ from emr_reconciler.aws.emr import Emr
 from emr_reconciler.aws.errors import AwsError, Denied, Unavailable
 from emr_reconciler.aws.scheduler import Task
 from emr_reconciler.clock import Clock
+from emr_reconciler.controller.ended_search import EndedSearch
 from emr_reconciler.controller.settings import Settings
-from emr_reconciler.emr.observed import ENDED_STATES, LIVE_STATES, Item, Observed, Part
+from emr_reconciler.emr.observed import Observed, ObservedCluster, Part
 from emr_reconciler.emr.ownership import Ownership
+from emr_reconciler.emr.states import ENDED_STATES, LIVE_STATES, ClusterState
 from emr_reconciler.ledger.ledger import Ledger
 from emr_reconciler.loader.loader import Snapshot
 from emr_reconciler.manifest.spec import IDENTIFIER
 from emr_reconciler.planning import claims
-from emr_reconciler.planning.ended_search import EndedSearch
-from emr_reconciler.planning.recognising import is_another_ledgers, recognise
-from emr_reconciler.state.record import Claim, Loss, Record
+from emr_reconciler.planning.update.found import forget_duplicate, recognise
+from emr_reconciler.state.cluster import Role
+from emr_reconciler.state.head import Claim
+from emr_reconciler.state.record import Loss, Lost, Record
 
 log = structlog.get_logger()
 
@@ -42,40 +45,42 @@ class Discovery:
     to_describe: int = 0
     described: int = 0
     _forgetful: bool = False  # the ledger has never looked, or not since EMR could have forgotten a cluster
-    _strangers: set[str] = field(default_factory=set)
+    _foreign: set[str] = field(default_factory=set)
     _new_claims: list[Claim] = field(default_factory=list)
 
-    def run(self, on_listing: Callable[[dict[str, str]], None]) -> Task[float | None]:
+    def run(self, on_listing: Callable[[dict[str, ClusterState]], None]) -> Task[float | None]:
         """Returns when it began, or None if a cluster that it had to look at could not be seen yet."""
         head, began = self.ledger.head, self.clock.now()
         assert head
         manifests, records = self.snapshot.manifests, self.ledger.records
         lost = [id for id, record in records.items() if id in manifests and record.awaits_search]
         search = EndedSearch(head, manifests, records, self.settings.settle, began)
-        self._forgetful = head.surveyed_at is None or head.surveyed_at < began - EMR_MEMORY
+        self._forgetful = head.discovered_at is None or head.discovered_at < began - EMR_MEMORY
         # Live ones first: a cluster that ends in between is then in the second list.
         live = yield from self.emr.clusters(LIVE_STATES)
         on_listing({cluster.id: cluster.state for cluster in live})
         ended = yield from self.emr.clusters(ENDED_STATES, search.created_after)
         candidates = {each.id: each for each in (*live, *filter(search.is_worth_a_look, ended))}
         complete = yield from self._look_at(candidates, search.our_names, search.searched_in_full)
-        yield from self._drop_former_twins()
+        yield from self._drop_former_duplicates()
         if not complete:
             return None
         for id in lost:
             yield from self._mark_searched(id, began)
-        self.ledger.note_in_head(surveyed_at=began, unread_names=search.unread_names([*live, *ended]))
+        self.ledger.note_in_head(discovered_at=began, unread_names=search.unread_names([*live, *ended]))
         self.ledger.update_head(claims=self._claims_that_matter())
         return began
 
     def _mark_searched(self, id: str, began: float) -> Task[None]:
         yield from self.emr.after_write(id)
-        record = self.ledger.records[id].copy()
+        record = self.ledger.records[id]
         # Its last launch may be too new to be listed. One that never shows is given up after the settle window.
-        shows = any(found.live or found.created_at >= record.last_sent - CLOCK_SKEW for found in record.found)
+        shows = any(
+            cluster.emr_state in LIVE_STATES or cluster.sent_at >= record.last_sent - CLOCK_SKEW
+            for cluster in record.clusters_in(Role.FOUND, Role.DUPLICATE)
+        )
         if record.loss and (shows or began >= record.last_sent + self.settings.settle):
-            record.loss, record.status.inputs = replace(record.loss, searched=True), ""
-            self.ledger.save(record)
+            self.ledger.save(replace(record, loss=replace(record.loss, searched=True)).due_for_a_plan())
 
     def _claims_that_matter(self) -> list[Claim]:
         head = self.ledger.head
@@ -83,13 +88,13 @@ class Discovery:
         new = bool(head.claims) and claims.is_new(head, self.ledger.records)
         return [claim for claim in head.claims if claims.owner_matters(claim.owner, head, new)]
 
-    def _look_at(self, candidates: dict[str, Item], names: set[str], searched: set[str]) -> Task[bool]:
+    def _look_at(self, candidates: dict[str, ObservedCluster], names: set[str], searched: set[str]) -> Task[bool]:
         assert self.ledger.head
-        self._strangers = {id for id in self.ledger.head.strangers if id in candidates}
+        self._foreign = {id for id in self.ledger.head.foreign_clusters if id in candidates}
         if not self._forgetful:
-            # A stranger may have been adopted since. Or it is ours, and added nothing to a record that is now lost.
-            self._strangers = {id for id in self._strangers if candidates[id].name not in searched}
-        known = self._strangers | self._recorded_ids()
+            # It may have been adopted since. Or it is ours, and had nothing to add to a record that is now lost.
+            self._foreign = {id for id in self._foreign if candidates[id].name not in searched}
+        known = self._foreign | self._recorded_ids()
         unknown = [cluster for cluster in candidates.values() if cluster.id not in known]
         self.to_describe, complete = len(unknown), True
         unknown.sort(key=lambda cluster: cluster.name not in names)
@@ -102,24 +107,22 @@ class Discovery:
                 if described is None:
                     complete &= cluster.name not in names
                 elif not (yield from self._take(described, self._forgetful or cluster.name in searched)):
-                    self._strangers.add(cluster.id)
-            self._save_strangers()
-        self._save_strangers()  # those that have left the listing are dropped
+                    self._foreign.add(cluster.id)
+            self._save_foreign_clusters()
+        self._save_foreign_clusters()  # those that have left the listing are dropped
         return complete
 
-    def _save_strangers(self) -> None:
-        """Together with their claims, since a stranger is never looked at again."""
+    def _save_foreign_clusters(self) -> None:
+        """Together with their claims, since a foreign cluster is never looked at again."""
         assert self.ledger.head
         all_claims = reduce(claims.with_claim, self._new_claims, self.ledger.head.claims)
-        self.ledger.update_head(strangers=sorted(self._strangers), claims=all_claims)
+        self.ledger.update_head(foreign_clusters=sorted(self._foreign), claims=all_claims)
         self._new_claims.clear()
 
     def _recorded_ids(self) -> set[str | None]:
-        records = self.ledger.records.values()
-        launched = {launch.id for record in records for launch in record.launches}
-        return launched | {found.id for record in records for found in record.found}
+        return {cluster.id for record in self.ledger.records.values() for cluster in record.clusters}
 
-    def _describe(self, cluster: Item, could_be_ours: bool) -> Task[Item | None]:
+    def _describe(self, cluster: ObservedCluster, could_be_ours: bool) -> Task[ObservedCluster | None]:
         seen = Observed(cluster.id)
         try:
             yield from self.emr.observe(seen, Part.CLUSTER)
@@ -134,7 +137,7 @@ class Discovery:
             self.described += 1
         return seen.cluster
 
-    def _take(self, cluster: Item, forgetful: bool) -> Task[bool]:
+    def _take(self, cluster: ObservedCluster, forgetful: bool) -> Task[bool]:
         """Hand the cluster to its record. False if it is not ours, or has nothing to add."""
         tags = Ownership.read(cluster.tags)
         if not tags or not IDENTIFIER.fullmatch(tags.id):
@@ -142,14 +145,14 @@ class Discovery:
         yield from self.emr.after_write(tags.id)
         head, before, now = self.ledger.head, self.ledger.records.get(tags.id), self.clock.now()
         assert head
-        created_at, declared = cluster.time("Creation") or now, tags.id in self.snapshot.manifests
-        if tags.owner != head.owner or is_another_ledgers(head, before, tags, created_at):
+        created_at, declared = cluster.created_at or now, tags.id in self.snapshot.manifests
+        if tags.owner != head.owner or claims.is_another_ledgers(head, before, tags, created_at):
             if tags.token:
                 self._new_claims.append(Claim(tags.owner, tags.origin, tags.id, cluster.id, created_at))
             return False
         if not (tags.token or before or declared):
             return False
-        before = before or Record(tags.id, tags.id, loss=Loss("ledger"))
+        before = before or Record(tags.id, tags.id, loss=Loss(Lost.LEDGER))
         if before.cluster and before.cluster.id == cluster.id:
             return True
         record, news = recognise(before, cluster, tags, now, self.snapshot.revision)
@@ -158,7 +161,7 @@ class Discovery:
         if news and declared and not record.awaits_search:
             if not forgetful:
                 if not before.declared:  # it is newer than the backup, so all that it ever did is in this listing
-                    record.loss = None
+                    record = replace(record, loss=None)
                 log.warning(
                     "the ledger is stale: it never wrote this cluster's token", job_flow=tags.id, cluster=cluster.id
                 )
@@ -168,15 +171,15 @@ class Discovery:
         self.ledger.save(record)
         return True
 
-    def _drop_former_twins(self) -> Task[None]:
+    def _drop_former_duplicates(self) -> Task[None]:
         """Those that have ended, or whose tags were removed."""
-        twins = [(each.id, found) for each in self.ledger.records.values() for found in each.found if found.copy]
-        for id, twin in twins:
-            seen = Observed(twin.id)
-            yield from self.emr.observe(seen, Part.CLUSTER)
-            tags = seen.cluster and seen.cluster.state in LIVE_STATES and Ownership.read(seen.cluster.tags)
-            if not (tags and (tags.owner, tags.id) == (self.settings.owner, id)):
-                yield from self.emr.after_write(id)
-                record = self.ledger.records[id].copy()
-                record.found, record.status.inputs = [found for found in record.found if found.id != twin.id], ""
-                self.ledger.save(record)
+        for id, record in list(self.ledger.records.items()):
+            for duplicate in record.clusters_in(Role.DUPLICATE):
+                assert duplicate.id
+                seen = Observed(duplicate.id)
+                yield from self.emr.observe(seen, Part.CLUSTER)
+                is_live = seen.cluster and seen.cluster.state in LIVE_STATES
+                tags = Ownership.read(seen.cluster.tags) if seen.cluster and is_live else None
+                if not (tags and (tags.owner, tags.id) == (self.settings.owner, id)):
+                    yield from self.emr.after_write(id)
+                    self.ledger.save(forget_duplicate(self.ledger.records[id], duplicate.id))

@@ -10,7 +10,7 @@ from emr_reconciler.deadlines import Abandoned, within
 from emr_reconciler.errors import UserError
 from emr_reconciler.loader.loader import Loader, Snapshot
 from emr_reconciler.sources.source import Source, SourceError, Tree
-from emr_reconciler.state.record import Head
+from emr_reconciler.state.head import Head
 from emr_reconciler.times import span
 from emr_reconciler.workers import Lane, Workers
 

@@ -13,7 +13,7 @@ from emr_reconciler.ledger.ledger import ForeignLedger, Ledger, new_ledger_id
 from emr_reconciler.ledger.store import Conflict, LockTaken, StoreError
 from emr_reconciler.planning import claims
 from emr_reconciler.sources.source import SourceError
-from emr_reconciler.state.record import Head
+from emr_reconciler.state.head import Head
 from emr_reconciler.times import span
 
 STORE_EVERY = 120  # when only its times have changed. In a versioned bucket each write is kept
@@ -59,7 +59,7 @@ class HeadWriter:
         assert ledger.head
         accounted_for = {id for id, record in ledger.records.items() if record.declared or record.loss}
         knows_every_manifest = desired.in_force.fetched and not desired.problems
-        rebuilt = ledger.head.surveyed_at and knows_every_manifest and accounted_for.issuperset(snapshot.manifests)
+        rebuilt = ledger.head.discovered_at and knows_every_manifest and accounted_for.issuperset(snapshot.manifests)
         ledger.update_head(
             source=snapshot.identity,
             revision=snapshot.revision,

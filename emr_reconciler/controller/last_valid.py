@@ -48,13 +48,13 @@ def reread(source: Source, settings: Settings, revision: str) -> Snapshot | None
 
 def _is_in(snapshot: Snapshot, record: Record) -> bool:
     manifest = snapshot.manifests.get(record.id)
-    if not (manifest and record.applied):
+    if not (manifest and record.last_valid):
         return False
-    return manifest.digest == record.applied.digest or snapshot.revision == record.revision
+    return manifest.digest == record.last_valid.digest or snapshot.revision == record.revision
 
 
 def _from_ledger(record: Record, source: Source, settings: Settings) -> Manifest | None:
-    applied = record.applied
+    applied = record.last_valid
     if not (applied and applied.document) or (applied.job_files and not settings.staging):
         return None
     try:

@@ -1,7 +1,7 @@
 """Whether the controller is getting anywhere. The lease, /healthz, `status` and the metrics all go by this."""
 
 from emr_reconciler.clock import Clock
-from emr_reconciler.state.record import STALLED_AFTER
+from emr_reconciler.state.head import STALLED_AFTER
 
 
 class Progress:

@@ -6,6 +6,7 @@ EMR    -> clusters --+
 """
 
 import threading
+from collections.abc import Mapping
 from dataclasses import replace
 
 import structlog
@@ -19,26 +20,31 @@ from emr_reconciler.aws.staging import Staging
 from emr_reconciler.clock import Clock
 from emr_reconciler.controller.desired_state import PATIENCE, DesiredState, InForce
 from emr_reconciler.controller.discovery import Discovery
+from emr_reconciler.controller.ended_search import needs_full_search
 from emr_reconciler.controller.event_log import narrate
 from emr_reconciler.controller.head_writer import HeadWriter
+from emr_reconciler.controller.pass_result import PassResult
 from emr_reconciler.controller.priorities import Priority
 from emr_reconciler.controller.progress import Progress
 from emr_reconciler.controller.sender import Sender
 from emr_reconciler.controller.settings import Settings
 from emr_reconciler.controller.visit import Visit
 from emr_reconciler.controller.work_queue import WorkQueue
+from emr_reconciler.emr.operations import Operation
+from emr_reconciler.emr.states import ClusterState
 from emr_reconciler.errors import UserError
 from emr_reconciler.ledger.ledger import Ledger
 from emr_reconciler.ledger.store import Conflict, LockTaken, StoreError
 from emr_reconciler.loader.loader import Snapshot
 from emr_reconciler.manifest.manifest import Manifest
 from emr_reconciler.planning import claims, guards
-from emr_reconciler.planning.actions import Plan
-from emr_reconciler.planning.draft import Guard, Situation
-from emr_reconciler.planning.ended_search import needs_full_search
-from emr_reconciler.planning.planner import inputs_digest
+from emr_reconciler.planning.context import Fallback, Guard, Situation
+from emr_reconciler.planning.inputs import inputs_digest
+from emr_reconciler.planning.planner import Plan
 from emr_reconciler.sources.source import Source
-from emr_reconciler.state.record import Finding, Record
+from emr_reconciler.state.events import EventKind
+from emr_reconciler.state.findings import Finding, Kind, Reason
+from emr_reconciler.state.record import Record
 
 log = structlog.get_logger()
 
@@ -58,7 +64,7 @@ class Reconciler:
         self.work_queue = WorkQueue(self.emr, ledger, settings, clock)
         self.discovery: Discovery | None = None
         self.plans: dict[str, Plan] = {}  # kept by a dry run only
-        self.surveyed_at: float | None = None  # by this process, with the lock held ever since
+        self.discovered_at: float | None = None  # by this process, with the lock held ever since
         self._discovery_task: ScheduledTask | None = None
         self._source_task: ScheduledTask | None = None
         self._has_revision = False  # until the source is read again, what was in force may be long out of date
@@ -122,18 +128,18 @@ class Reconciler:
         """Start on all that is due, and list the clusters to find out what else is."""
         self.work_queue.open_round(audits, background)
         if self._discovery_task is None or self._discovery_task.done:
-            in_background = background and self.surveyed_at is not None
+            in_background = background and self.discovered_at is not None
             self._discovery_task = self.scheduler.spawn(self._run_discovery(), Priority.INTENT, in_background)
         self.start_due()
 
-    def start_due(self, listed: dict[str, str] | None = None) -> None:
+    def start_due(self, listed: dict[str, ClusterState] | None = None) -> None:
         self.work_queue.start_due(self.snapshot, self.guard, self._converge, listed, self._is_discovered)
 
     def record_progress(self, finished: bool, next_in: float = 0) -> bool:
         """Counts what was done since the last call as a good pass, if EMR answered. Returns whether it did so."""
         answered = self.emr.answers > self._answers_counted
         self._answers_counted = self.emr.answers
-        head, has_seen_it_all = self.ledger.head, finished or self.surveyed_at is not None
+        head, has_seen_it_all = self.ledger.head, finished or self.discovered_at is not None
         # The call that failed last time may only be slow to fail again, so a few answers are no recovery.
         if not answered or head is None or (head.failure and not has_seen_it_all):
             return False
@@ -149,7 +155,7 @@ class Reconciler:
     def reset(self) -> None:
         """Drop all that this process assumes, since someone else may have been in charge. A fetch goes on."""
         self.scheduler.cancel_all()
-        self.surveyed_at, self._has_revision = None, False
+        self.discovered_at, self._has_revision = None, False
 
     def close(self) -> None:
         """Store the answers to the writes that are on the wire, and cut off everything else."""
@@ -158,6 +164,26 @@ class Reconciler:
         finally:
             self.scheduler.workers.abandon()
             self.desired.fetcher.under_way = None
+
+    def result(self) -> PassResult:
+        """Safe to call from any thread, since it copies whatever the loop changes."""
+        desired, emr = self.desired, self.emr
+        return PassResult(
+            now=self.clock.now(),
+            head=self.ledger.head,
+            records=tuple(dict(self.ledger.records).values()),
+            writes=tuple(self.sender.writes),
+            source_error=desired.error,
+            source_problems=tuple(desired.problems),
+            source_is_read_in_time=desired.is_read_in_time,
+            fetched_at=desired.fetched_at,
+            fetch_seconds=desired.fetcher.seconds,
+            looked_at=self.progress.looked_at,
+            clock_error=self.clock.wall() - self.clock.now(),
+            calls=_by_name(emr.calls),
+            throttles=_by_name(emr.throttles),
+            unanswered=_by_name(emr.unanswered),
+        )
 
     @property
     def snapshot(self) -> Snapshot:
@@ -204,7 +230,7 @@ class Reconciler:
     def _is_discovered(self, id: str) -> bool:
         """Whether EMR has been searched for this job visit's clusters."""
         head, manifest, record = self.ledger.head, self.snapshot.manifests.get(id), self.ledger.records.get(id)
-        if self.surveyed_at is None or head is None:
+        if self.discovered_at is None or head is None:
             return False
         if manifest is None or (record and record.declared and not record.loss):
             return True
@@ -217,21 +243,21 @@ class Reconciler:
         manifests = in_force.snapshot.manifests
         self._guards = guards.judge(manifests, records, self._usual, self.clock.now(), in_force.invalid)
         for id in in_force.invalid:
-            self._guards[id] = replace(self.guard(id), last_valid="kept")
+            self._guards[id] = replace(self.guard(id), fallback=Fallback.LAST_VALID)
         for id in in_force.missing:
-            self._guards[id] = replace(self.guard(id), last_valid="missing")
+            self._guards[id] = replace(self.guard(id), fallback=Fallback.NOTHING)
         for id, dispute in claims.disputes(head, records, manifests).items():
             self._guards[id] = replace(self.guard(id), dispute=dispute)
 
     def _run_discovery(self) -> Task[None]:
         self.discovery = Discovery(self.emr, self.ledger, self.snapshot, self.settings, self.clock)
-        self.surveyed_at = (yield from self.discovery.run(self.start_due)) or self.surveyed_at
+        self.discovered_at = (yield from self.discovery.run(self.start_due)) or self.discovered_at
         self.work_queue.discovery_done()
         self._judge()
         self.start_due()
 
     def _awaits_own_launch(self) -> bool:
-        launched = {write.job_flow for write in self.sender.writes if write.verb == "launch"}
+        launched = {write.job_flow for write in self.sender.writes if write.verb is EventKind.LAUNCH}
         return any((cluster := self.ledger.records[id].open_cluster) and cluster.id is None for id in launched)
 
     def _inputs(self, id: str) -> tuple[Manifest | None, Record, Situation]:
@@ -243,7 +269,7 @@ class Reconciler:
             head,
             self.guard(id),
             self.settings.settle,
-            self.surveyed_at if self._is_discovered(id) else None,
+            self.discovered_at if self._is_discovered(id) else None,
             audit=id in self.work_queue.audits,
             redactor=self.sender.secrets.redactor,
         )
@@ -273,14 +299,17 @@ class Reconciler:
         if self.settings.narrate:
             narrate(before, after)
         # A cluster that was only just recovered or adopted has not been through the guards.
-        self._rejudge |= guards.unjudged(manifest, after, self.guard(id))
+        self._rejudge |= guards.is_unjudged(manifest, after, self.guard(id))
 
     def _record_error(self, id: str, error: str) -> None:
-        manifest, record, _ = self._inputs(id)
-        record, message = record.copy(), self.sender.redact(manifest, error)
-        kept = [finding for finding in record.status.findings if finding.kind != "error"]
-        record.status.findings, record.status.inputs = [Finding("error", message), *kept], ""
+        manifest, record, situation = self._inputs(id)
+        failure = Finding(Kind.ERROR, Reason.VISIT_FAILED, id, situation.redact(manifest, error))
+        kept = [finding for finding in record.status.findings if finding.kind is not Kind.ERROR]
         try:
-            self.ledger.save(record)
+            self.ledger.save(replace(record, status=replace(record.status, findings=(failure, *kept), inputs="")))
         except Conflict:
             self._conflicted = True
+
+
+def _by_name(counts: Mapping[Operation, int]) -> dict[str, int]:
+    return {operation.value: count for operation, count in dict(counts).items()}

@@ -13,13 +13,15 @@ from emr_reconciler.aws.errors import AwsError, Invalid, Refusal
 from emr_reconciler.aws.scheduler import Task, result_of
 from emr_reconciler.aws.secrets import Secrets
 from emr_reconciler.aws.staging import Staging
+from emr_reconciler.emr.operations import Operation
 from emr_reconciler.ledger.ledger import Ledger
 from emr_reconciler.ledger.store import LockTaken
 from emr_reconciler.manifest.manifest import Manifest
 from emr_reconciler.placeholders import SECRET, STAGED_FILE, fill, find
-from emr_reconciler.planning import intents
 from emr_reconciler.planning.actions import Action
-from emr_reconciler.planning.draft import Situation
+from emr_reconciler.planning.context import Context
+from emr_reconciler.planning.update import intents
+from emr_reconciler.state.events import EventKind
 from emr_reconciler.state.record import Record
 from emr_reconciler.workers import Lane
 
@@ -33,8 +35,8 @@ class Write:
     """A write that reached EMR, or may have."""
 
     job_flow: str
-    verb: str
-    operation: str
+    verb: EventKind
+    operation: Operation
     reason: str
 
 
@@ -49,7 +51,7 @@ class Sender:
 
     def prepare(self, manifest: Manifest | None, action: Action) -> Task[dict[str, str]]:
         """Upload job code and read secrets, ahead of the last look at the cluster. Returns the placeholders' values."""
-        payload = [action.params, *(due.step.work for due in action.steps)]
+        payload = [action.params, *(due.step.work for due in action.due_steps)]
         values = {"region": self.region}
         for reference in find(SECRET, payload):
             values[f"secrets.{reference}"] = yield from self.ask_secrets(partial(self.secrets.value, reference))
@@ -66,21 +68,22 @@ class Sender:
     def ask_secrets(self, call: Callable[[], T]) -> Task[T]:
         return result_of(self.emr.scheduler.workers.submit(Lane.LOOK_UPS, call))
 
-    def send(
-        self, record: Record, manifest: Manifest | None, action: Action, values: dict[str, str], at: Situation
-    ) -> Task[AwsError | None]:
+    def send(self, ctx: Context, action: Action, values: dict[str, str]) -> Task[AwsError | None]:
         """Returns the error, if EMR found the request invalid or its answer is unknown. Other refusals are raised."""
-        intended, params = intents.intend(record, manifest, action, secrets.token_hex(8), at)
+        record, at = ctx.record, ctx.situation
+        intended, params = intents.intend(ctx, action, secrets.token_hex(8))
         # Nothing is yielded between the intent and the request, so no other task runs in between.
         self._store_intent(intended)
         stored = self.ledger.records.get(record.id)
         write = Write(record.id, action.verb, action.operation, action.reason)
-        told = log.bind(job_flow=record.id, operation=action.operation, reason=action.reason, revision=at.revision)
+        told = log.bind(
+            job_flow=record.id, operation=action.operation.value, reason=action.reason, revision=at.revision
+        )
         try:
             reply = yield from self.emr.send(action.operation, fill(params, values.get), record.id)
         except Invalid as error:
-            message = self.redact(manifest, str(error))
-            self.ledger.save(intents.refused(record, manifest, action, message, at), over=stored)
+            message = ctx.redact(str(error))
+            self.ledger.save(intents.refused(ctx, action, message), over=stored)
             told.warning("EMR refused the request", error=message)
             return error
         except Refusal:
@@ -88,12 +91,11 @@ class Sender:
             raise
         except AwsError as error:
             self.writes.append(write)
-            message = self.redact(manifest, str(error))
-            told.warning("no answer from EMR; the request is not sent again blindly", error=message)
+            told.warning("no answer from EMR; the request is not sent again blindly", error=ctx.redact(str(error)))
             return error
         self.writes.append(write)
-        record = intents.accepted(intended, action, reply, at)
-        told.info(action.verb, cluster=record.cluster.id if record.cluster else action.params.get("ResourceId"))
+        record = intents.accepted(intended, action, reply, at.now)
+        told.info(action.verb.value, cluster=record.cluster.id if record.cluster else action.params.get("ResourceId"))
         self.ledger.save(record, over=stored)
         return None
 
@@ -102,6 +104,3 @@ class Sender:
         if not self.ledger.store.holds_lock():
             raise LockTaken("another controller, which took it over during this pass")
         self.ledger.save(intended)
-
-    def redact(self, manifest: Manifest | None, text: str) -> str:
-        return self.secrets.redactor.text(manifest.redactor.text(text) if manifest else text)

@@ -7,21 +7,23 @@ from dataclasses import dataclass
 from emr_reconciler.aws.emr import Emr
 from emr_reconciler.aws.rate_limit import BACKGROUND_SHARE
 from emr_reconciler.aws.scheduler import ScheduledTask, Task
+from emr_reconciler.backoff import pause_after
 from emr_reconciler.clock import Clock
 from emr_reconciler.controller import priorities
 from emr_reconciler.controller.priorities import Priority
 from emr_reconciler.controller.settings import Settings
+from emr_reconciler.emr.states import ClusterState
 from emr_reconciler.ledger.ledger import Ledger
 from emr_reconciler.loader.loader import Snapshot
-from emr_reconciler.planning.draft import Guard
-from emr_reconciler.planning.planner import inputs_digest
+from emr_reconciler.planning.context import Guard
+from emr_reconciler.planning.inputs import inputs_digest
 from emr_reconciler.state.record import Record
 
 LONGEST_BACKOFF = 600
 
 
 @dataclass
-class _Visit:
+class _LastVisit:
     task: ScheduledTask
     inputs: str
     errors: int = 0  # in a row, with these inputs
@@ -31,7 +33,7 @@ class _Visit:
 class WorkQueue:
     def __init__(self, emr: Emr, ledger: Ledger, settings: Settings, clock: Clock) -> None:
         self._emr, self._ledger, self._settings, self._clock = emr, ledger, settings, clock
-        self._visits: dict[str, _Visit] = {}
+        self._visits: dict[str, _LastVisit] = {}
         self._seen_this_round: dict[str, Record | None] = {}  # as each was left
         self._background = False
         self.audits: set[str] = set()
@@ -42,7 +44,7 @@ class WorkQueue:
             return {*snapshot.manifests, *self._ledger.records}
         now, interval, head = self._clock.now(), self._settings.audit_interval, self._ledger.head
         # What would be overdue by the next run is read now. Cron will most likely come back as soon as it last did.
-        until_next_run = min(now - ((head and head.surveyed_at) or now), interval / 6)
+        until_next_run = min(now - ((head and head.discovered_at) or now), interval / 6)
         overdue_before = now + until_next_run - interval
         records, quota = self._ledger.records.values(), self._emr.rate_limiter.quota
         return priorities.audits_for_one_run(
@@ -70,7 +72,7 @@ class WorkQueue:
         snapshot: Snapshot,
         guard: Callable[[str], Guard],
         converge: Callable[[str], Task[None]],
-        listed: dict[str, str] | None,
+        listed: dict[str, ClusterState] | None,
         is_discovered: Callable[[str], bool],
     ) -> None:
         now = self._clock.monotonic()
@@ -87,14 +89,15 @@ class WorkQueue:
                 self.started += 1
             background = self._background and priority > Priority.LAUNCH
             task = self._emr.scheduler.spawn(converge(id), priority, background)
-            self._visits[id] = _Visit(task, inputs, same.errors if same else 0)
+            self._visits[id] = _LastVisit(task, inputs, same.errors if same else 0)
 
     def visited(self, id: str, failed: bool) -> None:
         visit = self._visits[id]
         visit.errors = visit.errors + 1 if failed else 0
         if failed:
-            pause = self._settings.interval * 2 ** min(visit.errors - 1, 16)
-            visit.not_before = self._clock.monotonic() + min(pause, LONGEST_BACKOFF)
+            visit.not_before = self._clock.monotonic() + pause_after(
+                visit.errors, self._settings.interval, LONGEST_BACKOFF
+            )
         self._seen_this_round[id] = self._ledger.records.get(id)
         self.audits.discard(id)
         self.finished += 1
@@ -105,14 +108,14 @@ class WorkQueue:
         self._seen_this_round = {id: each for id, each in seen if each and each.open_cluster and each.open_cluster.id}
 
     def next_wake(self, after: float) -> float:
-        wakes = (record.status.wake_at for record in self._ledger.records.values())
+        wakes = (record.status.recheck_at for record in self._ledger.records.values())
         return min((at for at in wakes if at and at > after), default=math.inf)
 
     def _wanted(
         self,
         snapshot: Snapshot,
         guard: Callable[[str], Guard],
-        listed: dict[str, str] | None,
+        listed: dict[str, ClusterState] | None,
         is_discovered: Callable[[str], bool],
     ) -> Iterator[tuple[str, str, Priority]]:
         now, records = self._clock.now(), self._ledger.records
@@ -135,4 +138,4 @@ class WorkQueue:
 
 
 def _woke(record: Record | None, now: float) -> bool:
-    return bool(record and record.status.wake_at and record.status.wake_at <= now)
+    return bool(record and record.status.recheck_at and record.status.recheck_at <= now)

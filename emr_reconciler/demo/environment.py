@@ -25,7 +25,8 @@ from emr_reconciler.reports.tables import plain, word
 from emr_reconciler.simulator import ManualClock, Simulator
 from emr_reconciler.sources.git.process import run
 from emr_reconciler.sources.location import open_source
-from emr_reconciler.state.record import NEEDS_A_PERSON, Event, Finding
+from emr_reconciler.state.events import Event
+from emr_reconciler.state.findings import NEEDS_A_PERSON, Finding
 from emr_reconciler.web.server import serving
 from emr_reconciler.web.view import View
 

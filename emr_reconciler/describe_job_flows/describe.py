@@ -9,8 +9,9 @@ from emr_reconciler.aws.errors import AwsError, Denied
 from emr_reconciler.aws.scheduler import Task
 from emr_reconciler.aws.secrets import Secrets
 from emr_reconciler.describe_job_flows.shape import STATES, job_flow_of, state_of
-from emr_reconciler.emr.observed import LIVE_STATES, Item, Observed, Part
+from emr_reconciler.emr.observed import Observed, ObservedCluster, Part
 from emr_reconciler.emr.ownership import Marker, Ownership
+from emr_reconciler.emr.states import LIVE_STATES
 from emr_reconciler.manifest.step_types import COMMAND_RUNNER
 from emr_reconciler.redaction.secret_forms import MASK
 from emr_reconciler.state.record import Record
@@ -29,8 +30,8 @@ class Filters:
     def __bool__(self) -> bool:
         return bool(self.ids or self.states) or (self.created_after, self.created_before) != (None, None)
 
-    def admit(self, cluster: Item) -> bool:
-        created = cluster.time("Creation") or 0
+    def admit(self, cluster: ObservedCluster) -> bool:
+        created = cluster.created_at or 0
         return (
             (not self.states or state_of(cluster) in self.states)
             and (self.created_after is None or created >= self.created_after)
@@ -64,7 +65,7 @@ class Describer:
             return [cluster.id for cluster in listed]
         live = yield from self.emr.clusters(LIVE_STATES)
         recent = yield from self.emr.clusters(created_after=now - ENDED_WINDOW)
-        self.too_old = [cluster.id for cluster in live if (cluster.time("Creation") or now) < now - LIVE_WINDOW]
+        self.too_old = [cluster.id for cluster in live if (cluster.created_at or now) < now - LIVE_WINDOW]
         return sorted({cluster.id for cluster in (*live, *recent)} - set(self.too_old))
 
     def _describe(self, id: str, filters: Filters) -> Task[Json | None]:
@@ -90,18 +91,18 @@ class Describer:
         configured = [item.raw for item in (seen.cluster, *seen.capacity)]
         return self.secrets.redactor.knowing(configured).data(flow)
 
-    def _knows_secrets(self, seen: Observed, cluster: Item) -> bool:
+    def _knows_secrets(self, seen: Observed, cluster: ObservedCluster) -> bool:
         # By id, since a released cluster has lost its tags, and a clone has those of another.
         holders = [
             record
             for record in self.records.values()
-            if record.declared and any(launch.id == cluster.id for launch in record.launches)
+            if record.declared and any(own.id == cluster.id for own in record.own_clusters)
         ]
         if not holders:
             return not (Ownership.read(cluster.tags) or any(Marker.read(step.name) for step in seen.steps))
         try:
             for record in holders:
-                self.secrets.since(record.secret_ids, cluster.time("Creation") or 0)
+                self.secrets.since(record.secret_ids, cluster.created_at or 0)
         except AwsError:
             return False
         return True

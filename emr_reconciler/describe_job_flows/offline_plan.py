@@ -11,17 +11,24 @@ from emr_reconciler.describe_job_flows.shape import JobFlow, observed_of
 from emr_reconciler.emr import to_request
 from emr_reconciler.emr.flatten import FLEETS, GROUPS, flatten
 from emr_reconciler.emr.mutable_fields import POLICIES, SWITCHES
-from emr_reconciler.emr.observed import LIVE_STATES, Observed, Part
+from emr_reconciler.emr.observed import Observed, Part
 from emr_reconciler.emr.ownership import Marker, Ownership
+from emr_reconciler.emr.replies import read_cluster
+from emr_reconciler.emr.states import LIVE_STATES
 from emr_reconciler.errors import UserError
 from emr_reconciler.loader.loader import Snapshot
 from emr_reconciler.manifest.manifest import Manifest
-from emr_reconciler.planning import adoption, baseline, guards, planner
-from emr_reconciler.planning.actions import Plan
-from emr_reconciler.planning.draft import Draft, Situation
+from emr_reconciler.planning import guards, planner
+from emr_reconciler.planning.context import Context, Situation
+from emr_reconciler.planning.diff import immutable
+from emr_reconciler.planning.planner import Plan
+from emr_reconciler.planning.update import adoption
 from emr_reconciler.redaction.secret_forms import MASK
 from emr_reconciler.sources.source import Source
-from emr_reconciler.state.record import Baseline, Change, Finding, Head, Record, Status
+from emr_reconciler.state.findings import Finding, Kind, Reason
+from emr_reconciler.state.head import Head
+from emr_reconciler.state.record import Declared, Record
+from emr_reconciler.state.status import Change, Status
 
 # The fixed fields that the old shape has a place for.
 _SHOWN = re.compile(
@@ -51,7 +58,8 @@ class SavedPlan:
         for flow in flows:
             self._by_name[flow.name].append(flow)
         self._observed: dict[str, dict[str, Observed]] = defaultdict(dict)
-        self._remarks: dict[str, Status] = defaultdict(Status)
+        self._notes: dict[str, list[Finding]] = defaultdict(list)
+        self._changes: dict[str, list[Change]] = defaultdict(list)  # that the planner cannot see
         self.not_compared: set[str] = set()  # fields that are declared, and that the file cannot show
 
     def plans(self) -> dict[str, Plan]:
@@ -61,21 +69,24 @@ class SavedPlan:
             try:
                 records[id] = self._matched(self._manifests.get(id), record)
             except UserError as error:
-                plans[id] = Plan(replace(record, status=Status([Finding("error", str(error))])), (), ())
+                plans[id] = Plan(replace(record, status=Status((_error(id, str(error)),))))
         judged = guards.judge(self._manifests, {**(self._ledger or {}), **records}, self._at.guard, self._at.now)
         for id, record in records.items():
             # The file shows no tags, so it cannot settle a launch that got no reply.
             unanswered = record.open_cluster and not record.open_cluster.id
             at = replace(
-                self._at, guard=judged.get(id, self._at.guard), surveyed_at=None if unanswered else self._at.now
+                self._at, guard=judged.get(id, self._at.guard), discovered_at=None if unanswered else self._at.now
             )
-            plans[id] = planner.plan(self._manifests.get(id), record, self._observed[id], at)
-            status = plans[id].record.status
-            status.findings[:0] = self._remarks[id].findings
-            status.changes += self._remarks[id].changes
-            if plans[id].needs:
-                status.findings.append(Finding("error", _not_in_the_file(plans[id].needs[0][0])))
+            plans[id] = self._with_remarks(planner.plan(self._manifests.get(id), record, self._observed[id], at))
         return plans
+
+    def _with_remarks(self, plan: Plan) -> Plan:
+        id, status = plan.record.id, plan.record.status
+        findings = [*self._notes[id], *status.findings]
+        if plan.needs:
+            findings.append(_error(id, _not_in_the_file(plan.needs[0].cluster_id)))
+        status = replace(status, findings=tuple(findings), changes=(*status.changes, *self._changes[id]))
+        return replace(plan, record=replace(plan.record, status=status))
 
     def _matched(self, manifest: Manifest | None, record: Record) -> Record:
         """By the recorded id, or else lifecycle.adopt, or else the name."""
@@ -88,10 +99,14 @@ class SavedPlan:
             if wanted not in (recorded, record.adopted):
                 self._observe(manifest, record, self._flow(wanted), ours=False)
             return record
-        flow = self._flow(wanted) if wanted else None if record.cluster else self._named(manifest.cluster_name)
+        if wanted:
+            flow: JobFlow | None = self._flow(wanted)
+        else:
+            flow = None if record.cluster else self._named(manifest.cluster_name)
         if flow and not wanted:
             ended = "" if flow.state in LIVE_STATES else ", and has ended, so only fixed fields and steps are compared"
-            self._remarks[record.id].findings.append(Finding("note", f"{flow.job_flow_id} is matched by name{ended}"))
+            message = f"{flow.job_flow_id} is matched by name{ended}"
+            self._notes[record.id].append(Finding(Kind.NOTE, Reason.MATCHED_BY_NAME, flow.job_flow_id, message))
         return self._as_if_ours(manifest, record, flow) if flow else record
 
     def _flow(self, id: str) -> JobFlow:
@@ -110,22 +125,26 @@ class SavedPlan:
 
     def _as_if_ours(self, manifest: Manifest, record: Record, flow: JobFlow) -> Record:
         seen = self._observe(manifest, record, flow)
-        draft = Draft(manifest, record, self._observed[record.id], self._at)
-        adoption.take_over(draft, seen, Baseline(baseline.as_echoed(draft, seen)))
-        record, remarks = draft.record, self._remarks[record.id]
-        record.declared, record.loss = True, None
-        remarks.changes += _edited_steps(manifest, record, seen)
+        record = adoption.take_over(Context(manifest, record, self._observed[record.id], self._at), seen)
+        record = replace(record, declared=record.declared or Declared(), loss=None)
+        assert record.cluster
+        changes = self._changes[record.id]
+        changes += _edited_steps(manifest, record, seen)
         if flow.state not in LIVE_STATES and manifest.transient:
-            remarks.changes += baseline.fixed_changes(manifest, record)
-        if remarks.changes:
-            draft.cluster.work_digest = ""
-        return record
+            changes += immutable.changes(manifest, record.cluster.spec.immutable)
+        if not changes:
+            return record
+        # What ran there is not this manifest's work, so the planner is to take the manifest as edited since.
+        job = record.job_run_on(record.cluster)
+        record = record.with_cluster(replace(record.cluster, work_digest=""))
+        return record.with_runs([replace(job, work_digest="")] if job else [])
 
     def _observe(self, manifest: Manifest | None, record: Record, flow: JobFlow, ours: bool = True) -> Observed:
         seen = self._observed[record.id][flow.job_flow_id] = observed_of(flow)
         assert seen.cluster
         # The file is at least this new. A step that the ledger sent later is not lost, only not listed yet.
-        saved_at = max(at for item in (seen.cluster, *seen.steps) for at in item.status["Timeline"].values())
+        replies = [seen.cluster.raw, *(step.raw for step in seen.steps)]
+        saved_at = max(at for raw in replies for at in raw["Status"]["Timeline"].values())
         seen.read = dict.fromkeys(Part, saved_at)
         seen.refused = {policy.part: _NO_PLACE for policy in POLICIES}
         if not seen.capacity:
@@ -135,11 +154,16 @@ class SavedPlan:
             seen.unshown = (*unknown, *(switch.path for switch in switches), "tags", *_GROUP_MAPS)
             self.not_compared |= {switch.path for switch in switches if switch.declared(manifest.request) is not None}
             self.not_compared |= _unshown_maps(manifest, seen)
-            if not (record.open_cluster and record.baseline.fixed):  # or else the ledger knows them
+            if not (record.open_cluster and record.open_cluster.spec.immutable):  # or else the ledger knows them
                 self.not_compared |= set(map(_field, unknown))
         if ours:
-            seen.cluster.raw["Tags"] = Ownership(self._at.head.owner, record.id, "").tags()
+            tags = Ownership(self._at.head.owner, record.id, "").tags()
+            seen.cluster = read_cluster(seen.cluster.raw | {"Tags": tags})
         return seen
+
+
+def _error(id: str, message: str) -> Finding:
+    return Finding(Kind.ERROR, Reason.NOT_IN_SAVED_FILE, id, message)
 
 
 def _not_in_the_file(cluster_id: str) -> str:
@@ -148,10 +172,10 @@ def _not_in_the_file(cluster_id: str) -> str:
 
 def _unshown_fixed(manifest: Manifest, seen: Observed) -> list[str]:
     assert seen.cluster
-    echoed = flatten(to_request.request_of(seen))
+    reported = flatten(to_request.request_of(seen))
 
     def is_shown(path: str, declared: str) -> bool:
-        actual = echoed.get(path, "")
+        actual = reported.get(path, "")
         if path.startswith((GROUPS, FLEETS)) and not seen.capacity:
             return False
         # The file has the subnet, zone and version that EMR chose, not the ones it could choose from.
@@ -178,15 +202,16 @@ def _field(path: str) -> str:
     parts = re.sub(r"\[.*?\]", "", path).split(".")
     if parts[0] == "bootstrapActions":
         return "masked arguments of bootstrapActions"
-    depth = 1 if parts[0] != "instances" else 3 if path.startswith(GROUPS) else 2
-    return ".".join(parts[:depth])
+    if parts[0] != "instances":
+        return parts[0]
+    return ".".join(parts[: 3 if path.startswith(GROUPS) else 2])
 
 
 def _edited_steps(manifest: Manifest, record: Record, seen: Observed) -> list[Change]:
     """A step of ours carries its digest in its name. Anyone else's is claimed by name, whatever it does."""
     declared, listed = {step.name: step for step in manifest.steps}, {item.id: item for item in seen.steps}
     changes = []
-    for run in record.steps:
+    for run in record.runs:
         step, item = declared.get(run.name), listed.get(run.step_id or "")
         if not (step and item) or Marker.read(item.name) or MASK in str(item.raw["Config"]):
             continue

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from emr_reconciler.describe_job_flows.shape import JobFlow, Many
 from emr_reconciler.errors import UserError
+from emr_reconciler.files import read_at_most
 from emr_reconciler.text import dotted
 
 MAX_BYTES = 100 << 20
@@ -33,12 +34,8 @@ def read_job_flows(path: Path) -> list[JobFlow]:
 
 
 def _read(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}; check --observed") from None
-    if len(content) > MAX_BYTES:
+    content = read_at_most(path, MAX_BYTES, "check --observed")
+    if content is None:
         raise UserError(f"{path} is over {MAX_BYTES >> 20} MB; save fewer job flows, with --id or --state")
     return content
 

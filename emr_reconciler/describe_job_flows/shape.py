@@ -7,7 +7,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic.alias_generators import to_pascal
 
 from emr_reconciler.aliases import Json
-from emr_reconciler.emr.observed import Item, Observed
+from emr_reconciler.emr.observed import Observed, ObservedCluster, ObservedGroup, ObservedStep
+from emr_reconciler.emr.replies import read_cluster, read_group, read_step, reason_in
+from emr_reconciler.emr.states import ACTIVE_STATES, ClusterState, EndCode, StepState
 from emr_reconciler.manifest.base import Count
 from emr_reconciler.times import iso
 
@@ -15,11 +17,11 @@ T = TypeVar("T")
 
 # Each of the old call's states, and what it is called now.
 STATES = {
-    **{state: state for state in ("STARTING", "BOOTSTRAPPING", "RUNNING", "WAITING")},
-    "SHUTTING_DOWN": "TERMINATING",
-    "TERMINATED": "TERMINATED",
-    "COMPLETED": "TERMINATED",
-    "FAILED": "TERMINATED_WITH_ERRORS",
+    **{state.value: state for state in ACTIVE_STATES},
+    "SHUTTING_DOWN": ClusterState.TERMINATING,
+    "TERMINATED": ClusterState.TERMINATED,
+    "COMPLETED": ClusterState.TERMINATED,
+    "FAILED": ClusterState.TERMINATED_WITH_ERRORS,
 }
 
 
@@ -158,14 +160,13 @@ class JobFlow(_Shape):
     scale_down_behavior: str | None = None
 
     @property
-    def state(self) -> str:
+    def state(self) -> ClusterState:
         """By today's name."""
         return STATES[self.execution_status_detail.state]
 
 
-def state_of(cluster: Item) -> str:
-    code = cluster.status.get("StateChangeReason", {}).get("Code")
-    if cluster.state == "TERMINATED" and code == "ALL_STEPS_COMPLETED":
+def state_of(cluster: ObservedCluster) -> str:
+    if cluster.state is ClusterState.TERMINATED and cluster.end_code is EndCode.ALL_STEPS_COMPLETED:
         return "COMPLETED"
     return next(old for old, new in STATES.items() if new == cluster.state)
 
@@ -178,7 +179,7 @@ def job_flow_of(seen: Observed) -> JobFlow:
     zone = network.get("Ec2AvailabilityZone")
     instances = {
         "Placement": zone and {"AvailabilityZone": zone},
-        "KeepJobFlowAliveWhenNoSteps": not raw.get("AutoTerminate", False),
+        "KeepJobFlowAliveWhenNoSteps": seen.cluster.keep_alive,
         "HadoopVersion": next(hadoop, None),
     }
     scripts = [
@@ -188,7 +189,7 @@ def job_flow_of(seen: Observed) -> JobFlow:
     renamed = {
         "JobFlowId": seen.cluster_id,
         "AmiVersion": raw.get("RunningAmiVersion") or raw.get("RequestedAmiVersion"),
-        "ExecutionStatusDetail": _progress(seen.cluster, state_of(seen.cluster)),
+        "ExecutionStatusDetail": _progress(raw, state_of(seen.cluster)),
         "Instances": raw | network | instances | _capacity(seen),
         "Steps": list(map(_step, seen.steps)),
         "BootstrapActions": [{"BootstrapActionConfig": script} for script in scripts],
@@ -197,10 +198,10 @@ def job_flow_of(seen: Observed) -> JobFlow:
     return JobFlow.model_validate(raw | renamed)
 
 
-def _progress(item: Item, state: str) -> Json:
-    message = item.status.get("StateChangeReason", {}).get("Message")
-    reason = (item.reason if "FailureDetails" in item.status else message) or None
-    return {**item.status.get("Timeline", {}), "State": state, "LastStateChangeReason": reason}
+def _progress(raw: Json, state: str) -> Json:
+    status = raw["Status"]
+    reason = reason_in(status) if "FailureDetails" in status else status.get("StateChangeReason", {}).get("Message")
+    return {**status.get("Timeline", {}), "State": state, "LastStateChangeReason": reason or None}
 
 
 def _capacity(seen: Observed) -> Json:
@@ -210,32 +211,33 @@ def _capacity(seen: Observed) -> Json:
         first = (raw.get("InstanceTypeSpecifications") or [raw])[0]
         types.setdefault(raw.get("InstanceFleetType") or raw["InstanceGroupType"], first["InstanceType"])
     master = types.get("MASTER", "unknown")
-    sizes = ("RequestedInstanceCount", "TargetOnDemandCapacity", "TargetSpotCapacity")
     return {
         "MasterInstanceType": master,
         "SlaveInstanceType": types.get("CORE", master),
-        "InstanceCount": sum(item.raw.get(size, 0) for item in seen.capacity for size in sizes),
-        "InstanceGroups": None if seen.has_fleets else list(map(_group, seen.capacity)),
+        "InstanceCount": seen.size,
+        "InstanceGroups": None if seen.has_fleets else list(map(_group, seen.groups)),
     }
 
 
-def _group(group: Item) -> Json:
+def _group(group: ObservedGroup) -> Json:
     renamed = {
         "InstanceGroupId": group.id,
         "InstanceRole": group.raw["InstanceGroupType"],
-        "InstanceRequestCount": group.raw.get("RequestedInstanceCount", 0),
-        "InstanceRunningCount": group.raw.get("RunningInstanceCount", 0),
+        "InstanceRequestCount": group.requested_count,
+        "InstanceRunningCount": group.running_count,
     }
-    return group.raw | renamed | _progress(group, group.state)
+    return group.raw | renamed | _progress(group.raw, group.raw["Status"]["State"])
 
 
-def _step(step: Item) -> Json:
+def _step(step: ObservedStep) -> Json:
     config = step.raw.get("Config", {})
     properties = [{"Key": key, "Value": value} for key, value in config.get("Properties", {}).items()]
-    state = ("RUNNING" if step.time("Start") else "PENDING") if step.state == "CANCEL_PENDING" else step.state
+    state = step.state
+    if state is StepState.CANCEL_PENDING:  # the old call had no such state
+        state = StepState.RUNNING if step.started_at else StepState.PENDING
     return {
         "StepConfig": step.raw | {"HadoopJarStep": {"Jar": "", **config, "Properties": properties}},
-        "ExecutionStatusDetail": _progress(step, state),
+        "ExecutionStatusDetail": _progress(step.raw, state.value),
     }
 
 
@@ -255,9 +257,9 @@ def observed_of(flow: JobFlow) -> Observed:
     scripts = (each.bootstrap_action_config for each in flow.bootstrap_actions or ())
     return Observed(
         flow.job_flow_id,
-        cluster=Item(api | api["Instances"] | renamed | flow.execution_status_detail.status(flow.state)),
+        cluster=read_cluster(api | api["Instances"] | renamed | flow.execution_status_detail.status(flow.state)),
         steps=[_listed_step(step, f"{flow.job_flow_id}/{number}") for number, step in enumerate(flow.steps)],
-        capacity=[_listed_group(group, f"ig-{number}") for number, group in enumerate(instances.instance_groups or ())],
+        groups=[_listed_group(group, f"ig-{number}") for number, group in enumerate(instances.instance_groups or ())],
         bootstrap_actions=[
             {
                 "Name": each.name,
@@ -269,17 +271,17 @@ def observed_of(flow: JobFlow) -> Observed:
     )
 
 
-def _listed_group(group: _Group, id: str) -> Item:
+def _listed_group(group: _Group, id: str) -> ObservedGroup:
     renamed = {
         "Id": group.instance_group_id or id,
         "InstanceGroupType": group.instance_role,
         "RequestedInstanceCount": group.instance_request_count,
     }
-    return Item(group.to_api() | renamed | group.status(group.state))
+    return read_group(group.to_api() | renamed | group.status(group.state))
 
 
-def _listed_step(step: _Step, id: str) -> Item:
+def _listed_step(step: _Step, id: str) -> ObservedStep:
     jar, progress = step.step_config.hadoop_jar_step, step.execution_status_detail
     config = jar.to_api() | {"Properties": {each.key: each.value for each in jar.properties}}
     state = "RUNNING" if progress.state == "CONTINUE" else progress.state
-    return Item(step.step_config.to_api() | {"Id": id, "Config": config} | progress.status(state))
+    return read_step(step.step_config.to_api() | {"Id": id, "Config": config} | progress.status(state))

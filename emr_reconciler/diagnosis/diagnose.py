@@ -11,20 +11,20 @@ from emr_reconciler.aws.secrets import Secrets
 from emr_reconciler.aws.session import Aws
 from emr_reconciler.clock import Clock
 from emr_reconciler.diagnosis import s3_logs, sent_passwords
-from emr_reconciler.diagnosis.known_causes import Cause, explain
+from emr_reconciler.diagnosis.known_causes import KnownCause, explain
 from emr_reconciler.diagnosis.last_failure import Incident
 from emr_reconciler.diagnosis.log_parser import NOTHING_KNOWN
 from emr_reconciler.diagnosis.sent_passwords import SentPasswords
-from emr_reconciler.emr.observed import Item, Observed, Part
-from emr_reconciler.emr.ownership import unmarked
+from emr_reconciler.emr.observed import Observed, Part
 from emr_reconciler.errors import UserError
 from emr_reconciler.redaction.log_stream import Scrubber
-from emr_reconciler.state.record import Head, Record
+from emr_reconciler.state.head import Head
+from emr_reconciler.state.record import Record
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    cause: Cause | None
+    cause: KnownCause | None
     obstacle: str = ""  # why no log was read
     error: bool = False  # the obstacle is one that someone has to remove
     passwords: SentPasswords | None = None  # what the excerpt was masked by
@@ -44,7 +44,7 @@ class Investigator:
             return Diagnosis(stated)
         try:
             aws = self.connect()
-            place = self._place(aws, incident)
+            place = self._place(incident)
             # Asked for only once there is a log, since the page looks for one twice a minute.
             masks = cache(lambda: self._masks(aws, place))
             logged = s3_logs.diagnose(aws.s3, place, progress, lambda blocks: masks()[0].stream(blocks))
@@ -65,7 +65,7 @@ class Investigator:
             what = f"step {incident.step!r} never started" if incident.step else "no step or bootstrap action failed"
             raise s3_logs.NoLog(f"{what}, so there is no log; leave out --raw to see what EMR said")
         aws = self.connect()
-        place = self._place(aws, incident)
+        place = self._place(incident)
         scrubber, _ = self._masks(aws, place)
         return s3_logs.raw_lines(aws.s3, place, scrubber.stream)
 
@@ -78,7 +78,7 @@ class Investigator:
                 raise AwsError(f"they are in account {head.account}, {head.region}; switch to that profile and region")
             seen = self._as_sent(aws, place)
             assert seen.cluster
-            secrets = Secrets(aws).since(self.record.secret_ids, seen.cluster.time("Creation") or 0)
+            secrets = Secrets(aws).since(self.record.secret_ids, seen.cluster.created_at or 0)
         except AwsError as error:
             raise UserError(
                 f"no log text is shown, since this job flow's secrets could not be masked: {error}"
@@ -100,21 +100,8 @@ class Investigator:
             )
         return seen
 
-    def _place(self, aws: Aws, incident: Incident) -> s3_logs.LogPlace:
-        launch = incident.launch
-        if not (launch and launch.id):
+    def _place(self, incident: Incident) -> s3_logs.LogPlace:
+        cluster = incident.cluster
+        if not (cluster and cluster.id):
             raise s3_logs.NoLog("the ledger no longer holds the cluster that this step ran on")
-        if incident.step and not incident.step_id:
-            step = self._failed_step(aws, launch.id, incident.step)
-            return s3_logs.LogPlace(launch.log_uri, launch.id, step.id, step.raw.get("LogUri"))
-        return s3_logs.LogPlace(launch.log_uri, launch.id, incident.step_id, incident.step_log_uri)
-
-    def _failed_step(self, aws: Aws, cluster_id: str, name: str) -> Item:
-        """The record has moved on to a later attempt, so only EMR knows this one's id."""
-        emr, seen = Emr(aws, self.clock), Observed(cluster_id)
-        emr.scheduler.gather([emr.observe(seen, Part.STEPS)])
-        for step in reversed(seen.steps):
-            cut_short = step.state in ("CANCELLED", "INTERRUPTED") and step.time("Start")
-            if unmarked(step.name) == name and (step.state == "FAILED" or cut_short):
-                return step
-        raise s3_logs.NoLog(f"EMR lists no attempt at step {name!r} that ran and failed on {cluster_id}")
+        return s3_logs.LogPlace(cluster.log_uri, cluster.id, incident.step_id, incident.step_log_uri)

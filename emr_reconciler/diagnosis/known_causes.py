@@ -12,7 +12,7 @@ _UNPRINTABLE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 
 
 @dataclass(frozen=True)
-class Cause:
+class KnownCause:
     title: str
     advice: str
     excerpt: tuple[str, ...]
@@ -163,12 +163,12 @@ def recognise(text: str) -> tuple[Pattern, str] | None:
     return None
 
 
-def explain(text: str) -> Cause | None:
+def explain(text: str) -> KnownCause | None:
     """The cause that EMR's own reason, error code or failure details name, if it is a known one."""
     if not (known := recognise(text)):
         return None
     pattern, sign = known
-    return Cause(pattern.title, pattern.advice, screenful(text.splitlines(), sign), "")
+    return KnownCause(pattern.title, pattern.advice, screenful(text.splitlines(), sign), "")
 
 
 def screenful(lines: Sequence[str], sign: str = "") -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from itertools import islice
 
-from emr_reconciler.diagnosis.known_causes import EXCERPT_LINES, TRACEBACK, Cause, recognise, screenful
+from emr_reconciler.diagnosis.known_causes import EXCERPT_LINES, TRACEBACK, KnownCause, recognise, screenful
 
 NOTHING_KNOWN = "The end of the log"
 
@@ -77,23 +77,23 @@ class Weight(IntEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Sign:
     weight: Weight
-    cause: Cause
+    cause: KnownCause
 
 
 @dataclass
 class Reading:
     """What one log says. Ids come oldest first."""
 
-    finding: Finding | None = None
-    tail: Cause | None = None
+    finding: Sign | None = None
+    tail: KnownCause | None = None
     application: str | None = None
     failed_attempts: list[str] = field(default_factory=list)
     suspect_containers: list[str] = field(default_factory=list)
 
 
-def weightiest(findings: Iterable[Finding | None]) -> Finding | None:
+def weightiest(findings: Iterable[Sign | None]) -> Sign | None:
     """Among equals, the last."""
     return max(reversed([found for found in findings if found]), key=lambda found: found.weight, default=None)
 
@@ -117,7 +117,7 @@ def read_log(blocks: Iterable[bytes], address: str, attempts: Sequence[str] = ()
         _weigh(reading, entry, address)
     if lines:
         advice = "No known error was found. These are its last lines; --raw prints all."
-        reading.tail = Cause(NOTHING_KNOWN, advice, screenful(lines[-EXCERPT_LINES:]), address)
+        reading.tail = KnownCause(NOTHING_KNOWN, advice, screenful(lines[-EXCERPT_LINES:]), address)
     return reading
 
 
@@ -218,7 +218,7 @@ def _weigh(reading: Reading, entry: list[str], address: str) -> None:
         _remember(reading.suspect_containers, _CONTAINER.findall(text))
     if verdict and not (reading.finding and reading.finding.weight > verdict[0]):
         weight, title, advice, sign = verdict
-        reading.finding = Finding(weight, Cause(title, advice, screenful(_condensed(entry), sign), address))
+        reading.finding = Sign(weight, KnownCause(title, advice, screenful(_condensed(entry), sign), address))
 
 
 def _is_code(line: str) -> bool:

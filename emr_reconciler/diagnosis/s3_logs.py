@@ -1,4 +1,4 @@
-"""Finding the logs of a failed step or bootstrap action in S3, and reading them as streams.
+"""Sign the logs of a failed step or bootstrap action in S3, and reading them as streams.
 
 Below `<LogUri>/<cluster id>/`, EMR keeps `steps/<step id>/`, `containers/<application>/<container>/` and
 `node/<instance>/bootstrap-actions/<n>/`. Each holds gzipped files, and a rotated one has a date in its name.
@@ -9,17 +9,14 @@ import gzip
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from typing import Any, TypeAlias
 
-from botocore.exceptions import ClientError
-
-from emr_reconciler.aws.errors import SDK_ERRORS
-from emr_reconciler.aws.s3 import bucket_and_key
-from emr_reconciler.diagnosis.known_causes import Cause
-from emr_reconciler.diagnosis.log_parser import Finding, Reading, Weight, read_log, weightiest
+from emr_reconciler.aws.s3 import bucket_and_key, s3_errors
+from emr_reconciler.diagnosis.known_causes import KnownCause
+from emr_reconciler.diagnosis.log_parser import Reading, Sign, Weight, read_log, weightiest
 from emr_reconciler.errors import UserError
 
 Scrub: TypeAlias = Callable[[Iterable[bytes]], Iterator[bytes]]
@@ -64,7 +61,7 @@ class LogPlace:
 
 def diagnose(
     s3_client: Any, place: LogPlace, progress: Callable[[int], None] = lambda _: None, scrub: Scrub = iter
-) -> Cause | None:
+) -> KnownCause | None:
     """The probable cause, or None if the logs are empty or show that every bootstrap action succeeded.
 
     `progress` is told how many bytes of text have been read in all. `scrub` sees each file before any of it
@@ -240,7 +237,7 @@ def _exit_code(logs: _Logs, action: Sequence[_File]) -> int | None:
     return code
 
 
-def _search_containers(logs: _Logs, folder: str, listed: list[_File], step: list[Reading]) -> Finding | None:
+def _search_containers(logs: _Logs, folder: str, listed: list[_File], step: list[Reading]) -> Sign | None:
     """Read the application master, then the containers that it or the step blames, then likely others."""
     attempts = [attempt for reading in step for attempt in reading.failed_attempts]
     containers = list(dict.fromkeys(file.folder for file in listed))
@@ -264,7 +261,7 @@ def _search_containers(logs: _Logs, folder: str, listed: list[_File], step: list
     return best
 
 
-def _is_decisive(finding: Finding | None) -> bool:
+def _is_decisive(finding: Sign | None) -> bool:
     return finding is not None and finding.weight is Weight.DECISIVE
 
 
@@ -282,11 +279,5 @@ def _not_uploaded(folder: str) -> LogsMissing:
     return LogsMissing(f"no logs are in {folder} yet; EMR uploads them about every 5 minutes, so try again")
 
 
-@contextmanager
-def _explained(address: str) -> Iterator[None]:
-    try:
-        yield
-    except SDK_ERRORS as error:
-        code = error.response["Error"].get("Code", "") if isinstance(error, ClientError) else ""
-        advice = _ADVICE.get(code, "check the AWS credentials, region and network, then try again")
-        raise UserError(f"cannot read {address}: {code or ' '.join(str(error).split())}; {advice}") from error
+def _explained(address: str) -> AbstractContextManager[None]:
+    return s3_errors(f"cannot read {address}", _ADVICE)

@@ -14,7 +14,8 @@ from emr_reconciler.emr.observed import Observed
 from emr_reconciler.manifest.manifest import Manifest
 from emr_reconciler.redaction.secret_forms import MASK
 from emr_reconciler.redaction.values import Redactor, literal_secrets
-from emr_reconciler.state.record import Launch, Record
+from emr_reconciler.state.cluster import Cluster
+from emr_reconciler.state.record import Record
 
 _EDGE = re.compile(r"\b|(?=\W)|(?<=\W)|(?<=-p)")
 _MOST_EDGES = 24  # within one password
@@ -30,34 +31,32 @@ class SentPasswords:
     def of(cls, seen: Observed) -> "SentPasswords":
         assert seen.cluster
         capacity = [item.raw for item in seen.capacity]
-        echoed = [seen.cluster.raw, capacity, seen.bootstrap_actions, [step.raw for step in seen.steps]]
-        reconfigured = any(group.get("ConfigurationsVersion") for group in capacity)
+        reported = [seen.cluster.raw, capacity, seen.bootstrap_actions, [step.raw for step in seen.steps]]
+        reconfigured = any(group.requested_version for group in seen.groups)
         return cls(
-            values=frozenset(secret for _, secret in literal_secrets(echoed)),
+            values=frozenset(secret for _, secret in literal_secrets(reported)),
             hidden_in_cluster=MASK in json.dumps(seen.cluster.raw),
             hidden_in_groups=reconfigured or MASK in json.dumps(capacity),
         )
 
-    def rest_are_in(self, manifest: Manifest, record: Record, launch: Launch) -> bool:
+    def rest_are_in(self, manifest: Manifest, cluster: Cluster) -> bool:
         """Whether the manifest still holds every password that EMR does not return."""
-        if launch.work_digest == manifest.work_digest:
+        if cluster.work_digest == manifest.work_digest:
             return True
         if self.hidden_in_groups:
             return False
-        baseline = record.baseline
-        is_current = record.cluster is not None and record.cluster.token == launch.token
-        if not is_current or baseline.fixed is None or baseline.from_echo:
+        if cluster.spec.immutable is None or cluster.spec.partly_reported:  # the ledger cannot tell what was sent
             return not self.hidden_in_cluster
         return all(
-            sealed_values.identical(path, launched, manifest.fixed.get(path, ""))
-            for path, launched in baseline.fixed.items()
+            sealed_values.identical(path, launched, manifest.immutable.get(path, ""))
+            for path, launched in cluster.spec.immutable.items()
             if sealed_values.is_sealed(launched)
         )
 
 
 def without_sealed(lines: Sequence[str], record: Record) -> tuple[str, ...]:
     """The ledger holds a digest of each password in a fixed field. In a few lines, every word can be tried."""
-    launched = record.baseline.fixed or {}
+    launched = (record.cluster and record.cluster.spec.immutable) or {}
     if not any(map(sealed_values.is_sealed, launched.values())):
         return tuple(lines)
     guesses: set[str] = set()

@@ -114,20 +114,20 @@ def leaves(path: str, value: Any, key: str = "") -> Iterator[tuple[str, str]]:
         yield path, _text(value, key)
 
 
-def overlaid(path: str, declared: Any, echoed: Any, ignored: Callable[[str], bool], key: str) -> Any:
+def overlaid(path: str, declared: Any, reported: Any, ignored: Callable[[str], bool], key: str) -> Any:
     """`declared`, with EMR's own value wherever a path is ignored."""
-    if ignored(path) and echoed is not None and MASK not in json.dumps(echoed):
-        return echoed
-    if isinstance(declared, dict) and isinstance(echoed, dict):
+    if ignored(path) and reported is not None and MASK not in json.dumps(reported):
+        return reported
+    if isinstance(declared, dict) and isinstance(reported, dict):
         users = key in USER_MAPS
-        paths = {name: f"{path}.{name if users else camel(name)}" for name in declared | echoed}
+        paths = {name: f"{path}.{name if users else camel(name)}" for name in declared | reported}
         merged = {
-            name: overlaid(child, declared.get(name), echoed.get(name), ignored, "" if users else name)
+            name: overlaid(child, declared.get(name), reported.get(name), ignored, "" if users else name)
             for name, child in paths.items()
         }
         return {name: value for name, value in merged.items() if value is not None}
-    if isinstance(declared, list) and isinstance(echoed, list) and (label := _LABELS.get(key)):
-        theirs = {item.get(label): item for item in echoed}
+    if isinstance(declared, list) and isinstance(reported, list) and (label := _LABELS.get(key)):
+        theirs = {item.get(label): item for item in reported}
         return [
             overlaid(f"{path}[{item.get(label)}]", item, theirs.get(item.get(label)), ignored, "") for item in declared
         ]

@@ -4,18 +4,26 @@ Both carry a format version, and every later release must go on reading the earl
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, cast
+from enum import StrEnum
 
 TAG_PREFIX = "emr-reconciler"
 OWNER_TAG, ID_TAG, TOKEN_TAG = f"{TAG_PREFIX}/owner", f"{TAG_PREFIX}/id", f"{TAG_PREFIX}/token"
 DEFAULT_OWNER = "default"
 MARKER_LENGTH = len(" [er1.12345678.12345678.12345678]")
 
-Mode: TypeAlias = Literal["cluster", "job", "fed"]
 
 _TOKEN = re.compile(r"(?:v1|v2:(\w+)):(\w+):(cluster|job|fed):(\w*):(\w+)")
 _MARKER = re.compile(r"(.*) \[er1\.(\w{8})\.(\w{8})\.(\w{8})\]", re.DOTALL)
+
+
+class Purpose(StrEnum):
+    """What a cluster is for. The values are written into the token tag."""
+
+    LONG_RUNNING = "cluster"
+    JOB = "job"
+    FED_JOB = "fed"  # it has more steps than a launch can carry, so we keep it alive and send the rest
 
 
 @dataclass(frozen=True)
@@ -23,7 +31,7 @@ class Ownership:
     owner: str
     id: str
     token: str  # empty if the tag is missing or of a later format
-    mode: Mode = "cluster"
+    purpose: Purpose = Purpose.LONG_RUNNING
     run_key: str = ""
     work_digest: str = ""
     ledger: str = ""  # the id of the ledger that wrote the tag; format 1 has none
@@ -33,17 +41,17 @@ class Ownership:
         return self.ledger or format_1_origin(self.id)
 
     def tags(self) -> list[dict[str, str]]:
-        token = f"v2:{self.ledger}:{self.token}:{self.mode}:{self.run_key}:{self.work_digest}"
+        token = f"v2:{self.ledger}:{self.token}:{self.purpose}:{self.run_key}:{self.work_digest}"
         pairs = {OWNER_TAG: self.owner, ID_TAG: self.id, TOKEN_TAG: token}
         return [{"Key": key, "Value": value} for key, value in pairs.items()]
 
     @classmethod
-    def read(cls, tags: dict[str, str]) -> "Ownership | None":
+    def read(cls, tags: Mapping[str, str]) -> "Ownership | None":
         if OWNER_TAG not in tags or ID_TAG not in tags:
             return None
         if match := _TOKEN.fullmatch(tags.get(TOKEN_TAG, "")):
-            ledger, token, mode, run_key, work_digest = match.groups("")
-            return cls(tags[OWNER_TAG], tags[ID_TAG], token, cast(Mode, mode), run_key, work_digest, ledger)
+            ledger, token, purpose, run_key, work_digest = match.groups("")
+            return cls(tags[OWNER_TAG], tags[ID_TAG], token, Purpose(purpose), run_key, work_digest, ledger)
         return cls(tags[OWNER_TAG], tags[ID_TAG], "")
 
 

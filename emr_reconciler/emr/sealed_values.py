@@ -1,6 +1,7 @@
 """Flattened fields that hold a secret. The ledger keeps such a value sealed: masked, with a digest to compare it by."""
 
 import re
+from collections.abc import Mapping
 
 from emr_reconciler.digest import digest
 from emr_reconciler.placeholders import SECRET
@@ -12,7 +13,7 @@ _REFERENCE = "\1"
 _PLAIN_START = re.compile(f"^[^{_SEAL}{_REFERENCE}]{{0,3}}")
 
 
-def sealed(flat: dict[str, str], redactor: Redactor) -> dict[str, str]:
+def sealed(flat: Mapping[str, str], redactor: Redactor) -> dict[str, str]:
     """Values that hold a secret are masked, and carry a digest by which to compare them."""
     hidden = {path: redactor.text(text) for path, text in flat.items()}
     return {
@@ -35,7 +36,7 @@ def identical(path: str, one: str, other: str) -> bool:
     return len({value.partition(_SEAL)[2] or digest(path, value) for value in (one, other)}) == 1
 
 
-def unsealed(flat: dict[str, str], guesses: set[str]) -> set[str]:
+def unsealed(flat: Mapping[str, str], guesses: set[str]) -> set[str]:
     """The guesses that are the whole of a sealed value. This finds a password in a short text by its digest."""
     return {
         guess

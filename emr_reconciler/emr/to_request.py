@@ -10,13 +10,13 @@ from copy import deepcopy
 from emr_reconciler.aliases import Json
 from emr_reconciler.emr.instance_types import vcpus
 from emr_reconciler.emr.mutable_fields import POLICIES
-from emr_reconciler.emr.observed import Item, Observed
+from emr_reconciler.emr.observed import Observed, ObservedFleet, ObservedGroup, ObservedStep
 from emr_reconciler.emr.ownership import TAG_PREFIX
 from emr_reconciler.emr.releases import Release
 from emr_reconciler.placeholders import PLACEHOLDER
 from emr_reconciler.redaction.secret_forms import MASK
 
-NEVER_ECHOED = (
+NEVER_REPORTED = (
     "additionalInfo",
     "applications[",
     "instances.hadoopVersion",
@@ -66,10 +66,10 @@ def request_of(seen: Observed) -> Json:
         PlacementGroupConfigs="PlacementGroups",
     )
     request |= _pick(network, JobFlowRole="IamInstanceProfile")
-    instances = {"KeepJobFlowAliveWhenNoSteps": not raw.get("AutoTerminate", False)}
+    instances = {"KeepJobFlowAliveWhenNoSteps": seen.cluster.keep_alive}
     instances |= _pick(raw, "TerminationProtected", "UnhealthyNodeReplacement")
     instances |= _network(network)
-    collection = [fleet_of(item) if seen.has_fleets else group_of(item) for item in seen.capacity]
+    collection = [*map(group_of, seen.groups), *map(fleet_of, seen.fleets)]
     request["Instances"] = instances | {"InstanceFleets" if seen.has_fleets else "InstanceGroups": collection}
     request["Tags"] = [tag for tag in raw.get("Tags", ()) if not tag["Key"].startswith((TAG_PREFIX, "aws:"))]
     request["BootstrapActions"] = [
@@ -154,7 +154,7 @@ def _network(network: Json) -> Json:
     return fields | ({"Placement": placement} if placement else {})
 
 
-def group_of(group: Item) -> Json:
+def group_of(group: ObservedGroup) -> Json:
     raw = group.raw
     config = _pick(
         raw,
@@ -162,20 +162,14 @@ def group_of(group: Item) -> Json:
         InstanceRole="InstanceGroupType",
         InstanceCount="RequestedInstanceCount",
     )
-    policy = raw.get("AutoScalingPolicy") or {}
-    if policy and policy.get("Status", {}).get("State") not in ("DETACHING", "DETACHED", "FAILED"):
-        config["AutoScalingPolicy"] = _pick(policy, "Constraints", "Rules")
+    if group.auto_scaling_policy is not None:
+        config["AutoScalingPolicy"] = group.auto_scaling_policy
     return config | _ebs(raw)
 
 
-def fleet_of(fleet: Item) -> Json:
-    config = _pick(
-        fleet.raw,
-        *("Name", "InstanceFleetType", *_TARGETS),
-        *("LaunchSpecifications", "ResizeSpecifications", "Context"),
-    )
-    if not config.keys() & set(_TARGETS):  # some replies show only what the fleet has
-        config |= _pick(fleet.raw, **{target: target.replace("Target", "Provisioned") for target in _TARGETS})
+def fleet_of(fleet: ObservedFleet) -> Json:
+    config = _pick(fleet.raw, "Name", "InstanceFleetType", "LaunchSpecifications", "ResizeSpecifications", "Context")
+    config |= {"TargetOnDemandCapacity": fleet.on_demand_target, "TargetSpotCapacity": fleet.spot_target}
     kept = ("InstanceType", "WeightedCapacity", "BidPrice", "BidPriceAsPercentageOfOnDemandPrice", "Priority")
     config["InstanceTypeConfigs"] = [
         _pick(each, *kept, "CustomAmiId", "Configurations") | _ebs(each)
@@ -192,19 +186,21 @@ def _ebs(raw: Json) -> Json:
     return {"EbsConfiguration": ebs} if ebs else {}
 
 
-def jar_step_of(step: Item) -> Json:
+def jar_step_of(step: ObservedStep) -> Json:
     config = step.raw.get("Config", {})
     properties = [{"Key": key, "Value": value} for key, value in config.get("Properties", {}).items()]
     return _pick({**config, "Properties": properties}, "Jar", "MainClass", "Args", "Properties")
 
 
-def echoes(declared: str, echoed: str | None) -> bool:
+def could_be(declared: str, reported: str | None) -> bool:
     """Whether EMR's text could be the declared one, given placeholders and masked passwords."""
-    if echoed is None or declared == echoed or echoed == MASK:
-        return echoed is not None
+    if reported is None:
+        return False
+    if reported in (declared, MASK):
+        return True
     literal_parts = PLACEHOLDER.split(declared)[::2]
     if len(literal_parts) == 1:
         return False
     # Each part is taken at its first place, so that the match cannot backtrack.
     first, *middle, last = map(re.escape, literal_parts)
-    return re.fullmatch(first + "".join(f"(?>.*?{part})" for part in middle) + f".*{last}", echoed, re.S) is not None
+    return re.fullmatch(first + "".join(f"(?>.*?{part})" for part in middle) + f".*{last}", reported, re.S) is not None

@@ -11,8 +11,9 @@ from emr_reconciler.aws.scheduler import Task
 from emr_reconciler.emr import to_request
 from emr_reconciler.emr.flatten import requested_group_key
 from emr_reconciler.emr.mutable_fields import POLICIES
-from emr_reconciler.emr.observed import ACTIVE_STATES, Item, Observed, Part
+from emr_reconciler.emr.observed import Observed, ObservedCluster, ObservedStep, Part
 from emr_reconciler.emr.ownership import Ownership, unmarked
+from emr_reconciler.emr.states import ACTIVE_STATES
 from emr_reconciler.errors import UserError
 from emr_reconciler.importers.secret_references import References
 from emr_reconciler.importers.to_manifest import Original
@@ -53,7 +54,7 @@ def original_of(seen: Observed, references: References) -> Original:
     return Original(_as_text(request), cluster.id, notes, lifecycle, templated=False)
 
 
-def _caveats(seen: Observed, cluster: Item) -> list[str]:
+def _caveats(seen: Observed, cluster: ObservedCluster) -> list[str]:
     notes = [
         f"{policy.path} is left unmanaged, since it cannot be read: {seen.refused[policy.part]}"
         for policy in POLICIES
@@ -98,7 +99,7 @@ def _shorten(instances: Json) -> None:
             instances["InstanceCount"] = 1 + core["InstanceCount"]
 
 
-def _step(step: Item, concurrent: bool) -> Json:
+def _step(step: ObservedStep, concurrent: bool) -> Json:
     return {
         "Name": unmarked(step.name),
         # A step may date from before concurrency was raised, after which EMR accepts only CONTINUE.

@@ -9,8 +9,8 @@ from pathlib import Path
 from emr_reconciler.aws.emr import Emr
 from emr_reconciler.aws.errors import Unavailable
 from emr_reconciler.aws.scheduler import Task
-from emr_reconciler.emr.observed import ACTIVE_STATES
 from emr_reconciler.emr.ownership import Ownership
+from emr_reconciler.emr.states import ACTIVE_STATES
 from emr_reconciler.errors import UserError
 from emr_reconciler.importers import from_cluster
 from emr_reconciler.importers.secret_references import References

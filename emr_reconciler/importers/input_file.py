@@ -4,18 +4,15 @@ from pathlib import Path
 from typing import Any
 
 from emr_reconciler.errors import UserError
+from emr_reconciler.files import read_at_most
 from emr_reconciler.loader.yaml_parser import ParseError, parse
 from emr_reconciler.manifest.problems import Problem
 from emr_reconciler.sources.source import MAX_MANIFEST_BYTES
 
 
 def read_documents(path: Path) -> list[Any]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_MANIFEST_BYTES + 1)
-    except OSError as error:
-        raise UserError(f"cannot read {path} ({error.strerror}); give a file, or a cluster id that begins j-") from None
-    if len(data) > MAX_MANIFEST_BYTES:
+    data = read_at_most(path, MAX_MANIFEST_BYTES, "give a file, or a cluster id that begins j-")
+    if data is None:
         raise UserError(f"{path} is past the limit of {MAX_MANIFEST_BYTES >> 20} MB; copy the request to its own file")
     problems: list[Problem] = []
     try:

@@ -45,7 +45,7 @@ class References:
         if holders:
             references = sorted({reference for record in holders for reference in record.secret_ids})
             try:
-                values = self.secrets.since(references, seen.cluster.time("Creation") or 0)
+                values = self.secrets.since(references, seen.cluster.created_at or 0)
             except AwsError as error:
                 advice = str(error)
         foreign = {f"steps[{index}]" for index, step in enumerate(seen.steps) if not Marker.read(step.name)}
@@ -57,7 +57,7 @@ class References:
 
 
 def _has_launch(record: Record, cluster_id: str) -> bool:
-    return any(launch.id == cluster_id for launch in record.launches)
+    return any(cluster.id == cluster_id for cluster in record.own_clusters)
 
 
 def _as_launched(records: list[Record], cluster_id: str) -> dict[str, str]:
@@ -66,9 +66,9 @@ def _as_launched(records: list[Record], cluster_id: str) -> dict[str, str]:
         if record.cluster and record.cluster.id == cluster_id:
             return {
                 path: text
-                for path, text in (record.baseline.fixed or {}).items()
+                for path, text in (record.cluster.spec.immutable or {}).items()
                 if not (sealed_values.is_sealed(text) or PLACEHOLDER.search(SECRET.sub("", text)))
-                and (SECRET.search(text) or not record.baseline.from_echo)
+                and (SECRET.search(text) or not record.cluster.spec.partly_reported)
             }
     return {}
 
@@ -86,7 +86,7 @@ class _Restorer:
         self._pattern = re.compile("|".join([PLACEHOLDER.pattern, *spellings]))
 
     def walk(self, value: Any, path: str, key: str) -> Any:
-        """`path` is spelled as in fixed.py, and `key` is the field that holds the value."""
+        """`path` is spelled as in emr/flatten.py, and `key` is the field that holds the value."""
         if key in _TAKE_SECRETS:
             return self._field(value, path, key)
         if isinstance(value, dict):

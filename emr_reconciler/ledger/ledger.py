@@ -1,4 +1,4 @@
-"""The ledger as records and a head, over any store. What it hands out is shared: copy before changing."""
+"""The ledger as records and a head, over any store. It also keeps the history log."""
 
 import json
 import secrets
@@ -12,14 +12,23 @@ from pydantic import TypeAdapter
 from emr_reconciler.aliases import Json
 from emr_reconciler.digest import digest
 from emr_reconciler.errors import UserError
-from emr_reconciler.ledger import migrations
-from emr_reconciler.ledger.store import RESTORE_IT, Conflict, Store, Stored, StoreError
-from emr_reconciler.state.record import FORMAT, HEAD, RECORD, Finding, Head, Loss, Record, Status
-from emr_reconciler.text import did_you_mean
+from emr_reconciler.ledger.store import RESTORE_IT, Conflict, Store, Stored, StoreError, unusable
+from emr_reconciler.names import find_job_flow
+from emr_reconciler.state import migrations
+from emr_reconciler.state.findings import Finding, Kind, Reason
+from emr_reconciler.state.head import FORMAT, Head
+from emr_reconciler.state.history import HistoryBatch
+from emr_reconciler.state.record import Loss, Lost, Record
+from emr_reconciler.state.status import Status
 
 T = TypeVar("T", Head, Record)
 
-_HEAD_KEY, _RECORD_PREFIX, _DAMAGED_PREFIX = "head", "jobflows/", "damaged/"
+HISTORY_BATCH = 25  # entries; with S3, each batch is one object
+
+_HEAD, _RECORD, _BATCH = TypeAdapter(Head), TypeAdapter(Record), TypeAdapter(HistoryBatch)
+_HEAD_KEY = "head"
+_RECORD_PREFIX = "jobflows/"
+_DAMAGED_PREFIX = "damaged/"
 _REBUILDING = "its record is missing, damaged or out of date; the next pass rebuilds it from EMR"
 
 
@@ -73,12 +82,15 @@ class Ledger:
         if key in self._stored and record.id not in self._intact:
             damaged = self._stored[key].body
             self._swap(f"{_DAMAGED_PREFIX}{record.id}.{digest(damaged)}", json.dumps(damaged))
-        self._swap(key, record.encode())
+        # Not on either side of a write to EMR, which must be neither delayed nor lost.
+        if len(record.outbox) >= HISTORY_BATCH and not (self.dry or over or record.sending_until):
+            record = self._append_history(record)
+        self._swap(key, _RECORD.dump_json(replace(record, format=FORMAT), exclude_defaults=True).decode())
         self.records[record.id] = self._intact[record.id] = record
         self.stand_ins.discard(record.id)
 
     def save_head(self, head: Head) -> None:
-        self._swap(_HEAD_KEY, HEAD.dump_json(head).decode())
+        self._swap(_HEAD_KEY, _HEAD.dump_json(head).decode())
         self.head, self.needs_migration = head, False
 
     def update_head(self, **changes: Any) -> None:
@@ -104,13 +116,25 @@ class Ledger:
             )
 
     def named(self, name: str) -> Record:
-        if name in self.records:
-            return self.records[name]
-        found = [each for each in self.records.values() if each.name == name]
-        if len(found) != 1:
-            advice = did_you_mean(name, [each.id for each in found or self.records.values()], "; `status` lists them")
-            raise UserError(f"{'several job flows are' if found else 'no job flow is'} called {name!r}{advice}")
-        return found[0]
+        return find_job_flow(self.records, name, "`status` lists them")
+
+    def history(self, record: Record, batches: int | None = None) -> HistoryBatch:
+        """With all of the history log, or with only its newest batches."""
+        log = []
+        for key, body in self.store.read_history(record.id, batches).items():
+            try:
+                log.append(_BATCH.validate_json(body))
+            except ValueError:
+                raise unusable(
+                    self.store.location, f"its history entry {key} is damaged", "restore or delete it"
+                ) from None
+        return record.history(log)
+
+    def _append_history(self, record: Record) -> Record:
+        """The log is written first. A crash before the record follows can repeat entries, but never lose them."""
+        body = _BATCH.dump_json(record.outbox, exclude_defaults=True).decode()
+        self.store.append_history(record.id, f"{int(record.outbox.newest_at):011}-{digest(body)}", body)
+        return replace(record, outbox=HistoryBatch())
 
     def _version(self, key: str) -> str | None:
         return self._stored[key].version if key in self._stored else None
@@ -120,11 +144,11 @@ class Ledger:
             self._stored[key] = Stored(body, self.store.swap(key, body, self._version(key)))
 
     def _read_record(self, id: str, stored: Stored) -> Record | None:
-        record = self._decode(RECORD, stored, migrations.record_from_format_1)
+        record = self._decode(_RECORD, stored, migrations.record_from_format_1)
         return record if record and record.id == id else None
 
     def _read_head(self, stored: Stored, records: Mapping[str, Record | None]) -> None:
-        head = self._decode(HEAD, stored, lambda old: migrations.head_from_format_1(old, records, new_ledger_id()))
+        head = self._decode(_HEAD, stored, lambda old: migrations.head_from_format_1(old, records, new_ledger_id()))
         if head is None:
             raise self._corrupt("its head cannot be read")
         self.head, self.needs_migration = head, json.loads(stored.body).get("format") != FORMAT
@@ -154,8 +178,13 @@ def _stand_ins(head: Head, stored: Mapping[str, Record | None]) -> dict[str, Rec
     for id in {*stored, *head.last_sent}:
         record, last_sent = stored.get(id), head.last_sent.get(id, 0)
         if record is None or record.last_sent < last_sent:
-            stand_in = stand_ins[id] = record.copy() if record else Record(id, id)
-            stand_in.loss = Loss("record", until=max(last_sent, head.surveyed_at or 0), searched=False)
-            stand_in.last_sent, stand_in.baseline.unread = last_sent, True
-            stand_in.status = Status([Finding("error", _REBUILDING)])
+            stand_in = record or Record(id, id)
+            if cluster := stand_in.cluster:
+                stand_in = stand_in.with_cluster(replace(cluster, cursor=replace(cluster.cursor, unread=True)))
+            stand_ins[id] = replace(
+                stand_in,
+                loss=Loss(Lost.RECORD, until=max(last_sent, head.discovered_at or 0), searched=False),
+                last_sent=last_sent,
+                status=Status((Finding(Kind.ERROR, Reason.RECORD_LOST, id, _REBUILDING),)),
+            )
     return stand_ins

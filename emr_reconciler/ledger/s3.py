@@ -1,6 +1,7 @@
 """The ledger of several hosts: one S3 object for each document, replaced by conditional writes.
 
     documents/<key>.json    the ledger itself; a document's version is its ETag
+    history/<id>/<name>     batches of the history log, which never change
     lease.json              who holds the lock
     checkpoint.json.gz      a copy of the documents, believed only where the listing shows the same ETag
 
@@ -20,9 +21,10 @@ from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, Protocol, TypeVar
 
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import ClientError
 from pydantic import TypeAdapter
 
+from emr_reconciler.aws.s3 import s3_errors
 from emr_reconciler.clock import Clock
 from emr_reconciler.errors import UserError
 from emr_reconciler.ledger.s3_lease import Fetched, Lease
@@ -37,6 +39,7 @@ CHECKPOINT_EVERY_SECONDS = 600
 PARALLEL_GETS = 10
 
 _DOCUMENTS = "documents/"
+_HISTORY = "history/"
 _CHECKPOINT = "checkpoint.json.gz"
 _CHECKPOINT_FORMAT = TypeAdapter(dict[str, Stored])
 _PAUSES_AFTER_409 = (0.05, 0.2, 0.5, 1.0)
@@ -50,7 +53,6 @@ _ADVICE = {
     "NoSuchBucket": "create the bucket or correct --state",
     "NotImplemented": "use a service that supports conditional writes",
 }
-_UNREACHABLE = "check the AWS credentials, region and network, then try again"
 
 
 class Caller(Protocol):
@@ -101,6 +103,16 @@ class S3Store:
         with self._mutex:
             self._documents[key] = Stored(body, version)
         return version
+
+    def append_history(self, job_flow: str, name: str, body: str) -> None:
+        self._objects.overwrite(f"{_HISTORY}{job_flow}/{name}", body.encode())
+
+    def read_history(self, job_flow: str, newest: int | None = None) -> dict[str, str]:
+        folder = f"{_HISTORY}{job_flow}/"
+        names = sorted(name for name, _ in self._objects.etags(folder))[-(newest or 0) :]
+        with ThreadPoolExecutor(PARALLEL_GETS) as pool:
+            replies = zip(names, pool.map(self._objects.get, names), strict=True)
+            return {name.removeprefix(folder): got[0].decode(errors="replace") for name, got in replies if got}
 
     def acquire(self, holder: str, is_working: Callable[[], bool] = lambda: True) -> None:
         self._lease.acquire(holder, is_working)
@@ -237,12 +249,8 @@ class _Objects:
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
-            yield
-        except ClientError as error:
-            code, message = (error.response["Error"].get(field, "") for field in ("Code", "Message"))
-            raise self._error(f"{code} ({message})", _ADVICE.get(code, _UNREACHABLE)) from error
-        except BotoCoreError as error:
-            raise self._error(str(error), _UNREACHABLE) from error
+            with s3_errors(f"cannot use the ledger {self._url}", _ADVICE, StoreError):
+                yield
         except StoreError:
             raise
         except UserError as error:  # the session has no usable client

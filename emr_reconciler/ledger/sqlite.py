@@ -38,6 +38,10 @@ _SCHEMA = (
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {SCHEMA_VERSION}",
 )
+# Made on first use, since a ledger of release 0.1.0 has no such table.
+_HISTORY_TABLE = (
+    "CREATE TABLE IF NOT EXISTS history (job_flow TEXT, name TEXT, body TEXT, PRIMARY KEY (job_flow, name))"
+)
 _FULL = "free some disk space"
 _UNUSABLE = "check the path, its permissions and the disk, or choose another file with --state"
 _SQLITE_ADVICE = {
@@ -102,6 +106,24 @@ class SqliteStore:
             if _file_id(self._path) != self._pinned_id:
                 raise self._moved()
             return version
+
+    def append_history(self, job_flow: str, name: str, body: str) -> None:
+        with self._mutex, self._explained():
+            if not self._exists():
+                raise self._moved()
+            with self._transaction("BEGIN IMMEDIATE") as db:
+                db.execute(_HISTORY_TABLE)
+                db.execute("INSERT OR IGNORE INTO history VALUES (?, ?, ?)", [job_flow, name, body])
+
+    def read_history(self, job_flow: str, newest: int | None = None) -> dict[str, str]:
+        with self._mutex, self._explained():
+            if not self._exists():
+                return {}
+            with self._transaction("BEGIN") as db:
+                if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'history'").fetchone():
+                    return {}
+                query = "SELECT name, body FROM history WHERE job_flow = ? ORDER BY name DESC LIMIT ?"
+                return dict(reversed(db.execute(query, [job_flow, newest or -1]).fetchall()))
 
     def acquire(self, holder: str, is_working: Callable[[], bool] = lambda: True) -> None:
         with self._mutex, self._explained():

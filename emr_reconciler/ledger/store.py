@@ -1,4 +1,4 @@
-"""What a ledger needs from storage: small documents, replaced by compare-and-swap, and a lock.
+"""What a ledger needs from storage: small documents, replaced by compare-and-swap; a history log; and a lock.
 
 Safety rests on the swap. The lock only saves work, since a paused process can outlive it.
 """
@@ -44,6 +44,12 @@ class Store(Protocol):
 
     def swap(self, key: str, body: str, expected: str | None) -> str:
         """Durably replace version `expected` (None: no such document) and return the new version."""
+
+    def append_history(self, job_flow: str, name: str, body: str) -> None:
+        """Durably add a batch. A name always has the same body, so adding it twice does no harm."""
+
+    def read_history(self, job_flow: str, newest: int | None = None) -> dict[str, str]:
+        """The bodies of all batches, or of that many of the last, in the order of their names."""
 
     def acquire(self, holder: str, is_working: Callable[[], bool] = ...) -> None:
         """Take the lock or raise LockTaken. A lock that can expire is renewed only while `is_working`."""

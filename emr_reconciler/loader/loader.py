@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from emr_reconciler.aliases import FieldPath
-from emr_reconciler.errors import UserError
 from emr_reconciler.loader.compiler import Compiled, compile_job_flow
 from emr_reconciler.loader.documents import Layer, place, read_layers
 from emr_reconciler.loader.templates import Templates
@@ -15,8 +14,8 @@ from emr_reconciler.manifest.manifest import Manifest
 from emr_reconciler.manifest.normalize import MAX_FAULTS, excerpt
 from emr_reconciler.manifest.problems import Fault, Problem
 from emr_reconciler.manifest.spec import API_VERSION, IDENTIFIER
+from emr_reconciler.names import find_job_flow
 from emr_reconciler.sources.source import SourceError, Tree
-from emr_reconciler.text import did_you_mean
 
 MAX_JOB_FLOWS = 20_000
 _WORD = re.compile(rb"[\w.-]+")
@@ -37,13 +36,8 @@ class Snapshot:
         return id in self.doubtful_ids or not self.unread_paths.isdisjoint(map(str, (path, *path.parents)))
 
     def named(self, name: str) -> Manifest:
-        found = [self.manifests[name]] if name in self.manifests else []
-        found = found or [manifest for manifest in self.manifests.values() if manifest.name == name]
-        if len(found) != 1:
-            names = [manifest.id for manifest in found or self.manifests.values()]
-            advice = did_you_mean(name, names, f"; choose from {', '.join(names[:20])}" if names else "")
-            raise UserError(f"{'several job flows are' if found else 'no valid job flow is'} called {name!r}{advice}")
-        return found[0]
+        advice = f"choose from {', '.join(list(self.manifests)[:20])}" if self.manifests else ""
+        return find_job_flow(self.manifests, name, advice, "valid job flow")
 
 
 class Loader:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
+from emr_reconciler.aliases import Json
 from emr_reconciler.emr.flatten import group_key
 from emr_reconciler.manifest.base import ON, SWITCHABLE, Amount, AnyCase, Count, Filled, Model, Off, Short, Text
 from emr_reconciler.manifest.scaling import AutoScalingPolicy, Market
@@ -60,6 +61,10 @@ class InstanceGroup(Model):
     @property
     def key(self) -> str:
         return group_key(self.instance_role, self.name or self.instance_type)
+
+    def to_request(self) -> Json:
+        """`off` is our own word for having no policy, so it is not sent."""
+        return self.to_api(exclude={"auto_scaling_policy"} if self.auto_scaling_policy == "off" else None)
 
 
 class InstanceTypeConfig(Model):

@@ -10,6 +10,7 @@ from emr_reconciler.digest import digest
 from emr_reconciler.emr import sealed_values
 from emr_reconciler.emr.flatten import flatten, matches_ignore_pattern
 from emr_reconciler.emr.releases import Release
+from emr_reconciler.emr.states import OnFailure
 from emr_reconciler.manifest import bootstrap
 from emr_reconciler.manifest.job_code import JobFile
 from emr_reconciler.manifest.spec import DeclaredStep, Lifecycle, Spec
@@ -32,7 +33,7 @@ class Step:
     name: str
     declared: DeclaredStep
     work: Json | Resize  # a HadoopJarStep, with placeholders
-    action_on_failure: str
+    action_on_failure: OnFailure
     stage: int = 0
     feeds: str | None = None  # the last stage of its chain, if this one only writes scratch data
     setup: bool = False  # added by us
@@ -52,7 +53,7 @@ class Step:
         return limit is not None and (self.declared.timeout or math.inf) > limit
 
     def to_api(self) -> Json:
-        step = {"Name": self.name, "ActionOnFailure": self.action_on_failure, "HadoopJarStep": self.work}
+        step = {"Name": self.name, "ActionOnFailure": self.action_on_failure.value, "HadoopJarStep": self.work}
         if monitoring := self.declared.step_monitoring_configuration:
             step["StepMonitoringConfiguration"] = monitoring.to_api()
         return step
@@ -100,9 +101,8 @@ class Manifest:
         request["Tags"] = [{"Key": key, "Value": value} for key, value in (self.spec.tags or {}).items()]
         request["Configurations"] = bootstrap.configurations(self.spec)
         request["BootstrapActions"] = bootstrap.bootstrap_actions(self.spec)
-        for group in request["Instances"].get("InstanceGroups", ()):
-            if group.get("AutoScalingPolicy") == "off":
-                del group["AutoScalingPolicy"]
+        if groups := self.spec.instances.instance_groups:
+            request["Instances"]["InstanceGroups"] = [group.to_request() for group in groups]
         return {key: value for key, value in request.items() if value != [] and not _is_off(key, value)}
 
     def whole_request(self) -> Json:
@@ -119,7 +119,7 @@ class Manifest:
         return find(SECRET, self.whole_request())
 
     @cached_property
-    def fixed(self) -> dict[str, str]:
+    def immutable(self) -> dict[str, str]:
         return sealed_values.sealed(flatten(self.request), self.redactor)
 
     @cached_property
@@ -156,7 +156,7 @@ class Manifest:
         return keys[0] if len(keys) == 1 and keys[0] != "master" else None
 
     def expand(self, declared: DeclaredStep) -> Iterator[Step]:
-        action, body = declared.action_on_failure or self._default_action, declared.body
+        action, body = OnFailure(declared.action_on_failure or self._default_action), declared.body
         if isinstance(body, Resize):
             yield Step(declared.name, declared, body, action)
             return
@@ -165,14 +165,14 @@ class Manifest:
         for stage, work in enumerate(stages):
             feeds = names[-1] if names[stage] != names[-1] else None
             # A later stage must never read what a failed one left behind.
-            on_failure = "CANCEL_AND_WAIT" if feeds and action == "CONTINUE" else action
+            on_failure = OnFailure.CANCEL_AND_WAIT if feeds and action is OnFailure.CONTINUE else action
             yield Step(names[stage], declared, work, on_failure, stage, feeds)
 
     @property
-    def _default_action(self) -> str:
+    def _default_action(self) -> OnFailure:
         if (self.spec.step_concurrency_level or 1) > 1:
-            return "CONTINUE"
-        return "TERMINATE_CLUSTER" if self.transient else "CANCEL_AND_WAIT"
+            return OnFailure.CONTINUE
+        return OnFailure.TERMINATE_CLUSTER if self.transient else OnFailure.CANCEL_AND_WAIT
 
     def _setup_steps(self, declared: list[Step]) -> Iterator[Step]:
         legacy, wanted = bool(self.spec.ami_version), {}

@@ -1,4 +1,4 @@
-"""What can go wrong in a way that the user can mend. None of these is shown with a traceback."""
+"""Faults in an input file, first by the path of a field and then by line and column."""
 
 from dataclasses import dataclass
 

@@ -1,1 +1,1 @@
-"""Decides what to do. Pure: no I/O, clock, randomness or logs."""
+"""Decides what to do about a job flow. It is pure: no I/O, clock, randomness or logs. Start at planner.py."""

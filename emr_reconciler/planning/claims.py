@@ -8,8 +8,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from emr_reconciler.digest import digest
-from emr_reconciler.emr.ownership import DEFAULT_OWNER, is_format_1
-from emr_reconciler.state.record import Claim, Head, Record
+from emr_reconciler.emr.ownership import DEFAULT_OWNER, Ownership, is_format_1
+from emr_reconciler.state.findings import Finding, Kind, Reason
+from emr_reconciler.state.head import Claim, Head
+from emr_reconciler.state.record import Record
 from emr_reconciler.text import first_few
 
 
@@ -19,14 +21,20 @@ class Dispute:
 
     claims: tuple[Claim, ...]  # all that `approve` would settle
     approval: str
-    text: str
+    finding: Finding
     takes_over: bool  # on approval; otherwise the two owners only go their own ways
-    can_be_dismissed: bool  # by `resolve --retry`
 
 
 def is_new(head: Head, records: Mapping[str, Record]) -> bool:
     """Whether the ledger has never had a cluster."""
     return not (head.inherited or any(head.last_sent.values()) or any(record.cluster for record in records.values()))
+
+
+def is_another_ledgers(head: Head, record: Record | None, tags: Ownership, created_at: float) -> bool:
+    """Tags with no token were copied by hand, and are no ledger's."""
+    if not tags.token or head.owns(tags, created_at):
+        return False
+    return record is None or all(cluster.token != tags.token for cluster in record.own_clusters)
 
 
 def owner_matters(owner: str, head: Head, ledger_is_new: bool) -> bool:
@@ -60,8 +68,9 @@ def disputes(head: Head, records: Mapping[str, Record], ids: Collection[str]) ->
             shown[claim.job_flow] = claim
     found = {id: _dispute(claim, by_claimant[_claimant(claim, head)], head, new) for id, claim in shown.items()}
     if new and found:
-        first = min(found.values(), key=lambda dispute: (not dispute.takes_over, dispute.text))
-        return dict.fromkeys(ids, replace(first, can_be_dismissed=False)) | found
+        first = min(found.values(), key=lambda dispute: (not dispute.takes_over, dispute.finding.text))
+        of_the_others = replace(first, finding=replace(first.finding, code=Reason.NEW_LEDGER_BLOCKED))
+        return dict.fromkeys(ids, of_the_others) | found
     return found
 
 
@@ -72,7 +81,7 @@ def approved(head: Head, dispute: Dispute, now: float) -> Head:
     until = max(now, *(claim.created_at for claim in dispute.claims))
     inherited = head.inherited | {claim.origin: until for claim in dispute.claims}
     others = [claim for claim in head.claims if claim not in dispute.claims]
-    return replace(head, inherited=inherited, claims=others, strangers=[], surveyed_at=None, rebuilding=True)
+    return replace(head, inherited=inherited, claims=others, foreign_clusters=[], discovered_at=None, rebuilding=True)
 
 
 def _claimant(claim: Claim, head: Head) -> str:
@@ -90,11 +99,13 @@ def _dispute(claim: Claim, related: list[Claim], head: Head, ledger_is_new: bool
     lead = "this ledger is new, and launches nothing: " if ledger_is_new else ""
     launched = f"launched {claim.cluster_id} as {claim.job_flow!r}"
     if not takes_over:
-        text = (
-            f"{lead}owner {claim.owner!r} {launched}. If --owner was forgotten, pass `--owner {claim.owner}`. For a "
-            f"second environment, pass an --owner of its own, or `approve {approval}` launches beside it"
+        message = f"{lead}owner {claim.owner!r} {launched}"
+        remedy = (
+            f"if --owner was forgotten, pass `--owner {claim.owner}`. For a second environment, pass an --owner of "
+            f"its own, or `approve {approval}` launches beside it"
         )
-        return Dispute(tuple(related), approval, text, takes_over, can_be_dismissed=False)
+        finding = Finding(Kind.BLOCKED, Reason.CLAIMED_BY_ANOTHER_OWNER, claim.owner, message, remedy)
+        return Dispute(tuple(related), approval, finding, takes_over)
     if ledger_is_new:
         if_theirs = "pass another --owner"
     else:
@@ -103,8 +114,10 @@ def _dispute(claim: Claim, related: list[Claim], head: Head, ledger_is_new: bool
             f"`resolve {claim.job_flow} --retry` goes on"
         )
     job_flows = first_few(sorted({each.job_flow for each in related}), shown=10)
-    text = (
-        f"{lead}another ledger of owner {head.owner!r} {launched}. If that is another team's, {if_theirs}. If it is "
-        f"yours, pass its --state or, if it is lost, `approve {approval}` takes over its clusters of {job_flows}"
+    message = f"{lead}another ledger of owner {head.owner!r} {launched}"
+    remedy = (
+        f"if that is another team's, {if_theirs}. If it is yours, pass its --state or, if it is lost, "
+        f"`approve {approval}` takes over its clusters of {job_flows}"
     )
-    return Dispute(tuple(related), approval, text, takes_over, can_be_dismissed=True)
+    finding = Finding(Kind.BLOCKED, Reason.CLAIMED_BY_ANOTHER_LEDGER, claim.origin, message, remedy)
+    return Dispute(tuple(related), approval, finding, takes_over)

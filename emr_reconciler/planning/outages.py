@@ -1,56 +1,58 @@
-"""What is said of a job flow while the source cannot give its manifest, and what is put off meanwhile."""
+"""What is said of a job flow while the source cannot give its manifest."""
 
-from emr_reconciler.planning.draft import Draft
-from emr_reconciler.planning.verdicts import stuck_steps
-from emr_reconciler.state.record import NEEDS_A_PERSON, JobRun, Record, StepRun
+from collections.abc import Sequence
 
-
-def report(draft: Draft) -> None:
-    guard = draft.guard
-    if guard.last_valid == "kept":
-        revision = draft.situation.revision[:12]
-        draft.report("unsourced", f"its manifest has an error, so its last valid version ({revision}) keeps running")
-    elif guard.last_valid == "missing":
-        cause = "the source cannot give its manifest, and its last valid version cannot be had"
-        if _is_scheduled(draft.record) or draft.record.loss:  # a lost record cannot say whether it had a schedule
-            advice = "mend the source. The usual cause is a literal password, which the ledger never keeps"
-            draft.report("error", f"its schedule has stopped: {cause}; {advice}")
-        else:
-            draft.report("unsourced", f"it is left as it is: {cause}")
-        # Without a manifest they cannot be worked out again, and an outage mends none of them.
-        earlier = draft.record.status.findings
-        draft.findings += [each for each in earlier if each.kind in NEEDS_A_PERSON and each.kind != "twin"]
-        _report_failures(draft)
-    elif guard.distrust == "empty" and not draft.record.left_at:  # as a mount point is, with nothing mounted
-        if _is_scheduled(draft.record):
-            advice = "restore its manifest, with `lifecycle.state: absent` if it is meant to stop"
-            draft.report("orphan", f"its schedule has stopped, since the source is empty; {advice}")
-        _report_failures(draft)
+from emr_reconciler.planning.context import Context, Fallback, SourceTrouble
+from emr_reconciler.planning.decision import Conclusions, Decision
+from emr_reconciler.planning.runs.step_status import stuck_steps
+from emr_reconciler.state.findings import NEEDS_A_PERSON, Finding, Kind, Reason
+from emr_reconciler.state.record import Record
+from emr_reconciler.state.run import deciding_attempt
 
 
-def hides_the_manifest(draft: Draft) -> bool:
-    return not draft.declared and (draft.guard.distrust == "unfetched" or draft.guard.last_valid == "missing")
+def report(ctx: Context, decision: Decision) -> Conclusions:
+    record, guard = ctx.record, ctx.guard
+    if guard.fallback is Fallback.LAST_VALID:
+        revision = ctx.situation.revision[:12]
+        message = f"its manifest has an error, so its last valid version ({revision}) keeps running"
+        yield Finding(Kind.UNSOURCED, Reason.LAST_VALID_VERSION, record.id, message)
+    elif guard.fallback is Fallback.NOTHING:
+        yield _report_no_version(record)
+        # These cannot be worked out again without a manifest, and an outage mends none of them.
+        earlier = [each for each in record.status.findings if each.kind in NEEDS_A_PERSON and each.kind != Kind.TWIN]
+        yield from earlier
+        yield from _report_failures(record, [*decision.findings, *earlier])
+    elif guard.source_trouble is SourceTrouble.EMPTY and not record.removed_at:
+        if record.next_slot:
+            message = "its schedule has stopped, since the source is empty"
+            remedy = "restore its manifest, with `lifecycle.state: absent` if it is meant to stop"
+            yield Finding(Kind.ORPHAN, Reason.SCHEDULE_STOPPED, record.id, message, remedy)
+        yield from _report_failures(record, decision.findings)
 
 
-def _is_scheduled(record: Record) -> bool:
-    has_slots = any(trigger.next_slot for trigger in record.triggers.values())
-    return has_slots and not (record.suspended or record.absent or record.left_at)
+def hides_the_manifest(ctx: Context) -> bool:
+    guard = ctx.guard
+    return not ctx.declared and (
+        guard.source_trouble is SourceTrouble.UNREACHABLE or guard.fallback is Fallback.NOTHING
+    )
 
 
-def _report_failures(draft: Draft) -> None:
+def _report_no_version(record: Record) -> Finding:
+    cause = "the source cannot give its manifest, and its last valid version cannot be had"
+    if record.next_slot or record.loss:  # a lost record cannot say whether it had a schedule
+        remedy = "mend the source. The usual cause is a literal password, which the ledger never keeps"
+        return Finding(Kind.ERROR, Reason.SCHEDULE_STOPPED, record.id, f"its schedule has stopped: {cause}", remedy)
+    return Finding(Kind.UNSOURCED, Reason.MANIFEST_UNAVAILABLE, record.id, f"it is left as it is: {cause}")
+
+
+def _report_failures(record: Record, reported: Sequence[Finding]) -> Conclusions:
     """From the record alone. Those that a finding tells of already are left out."""
-    record = draft.record
-    runs: dict[str, StepRun | JobRun] = {f"step {name!r}": run for name, run in stuck_steps(record).items()}
-    if record.cluster and (job := record.runs.get(record.cluster.run_key)) and job.went_wrong and not job.verdict:
-        runs["its last run"] = job
-    for subject, run in runs.items():
-        if all(finding.about != run.identity for finding in draft.findings):
-            draft.report("failed", f"{subject} went wrong: {run.reason}", about=run.identity)
-
-
-def puts_off(draft: Draft, what: str) -> bool:
-    """Whether `what`, which cannot be undone, must wait. The edit that we cannot read may be the one that undoes it."""
-    if draft.guard.may_be_outdated:
-        draft.report("unsourced", f"{what} waits until the source can be read again")
-        draft.poll = True
-    return draft.guard.may_be_outdated
+    runs = list(stuck_steps(record).values())
+    last_job = deciding_attempt(record.job_attempts(record.cluster.run_key)) if record.cluster else None
+    if last_job and last_job.is_unresolved:
+        runs.append(last_job)
+    occurrences = {finding.occurrence for finding in reported}
+    for run in runs:
+        if run.occurrence not in occurrences:
+            message = f"{'its last run' if run.is_job else run.label} went wrong: {run.reason}"
+            yield Finding(Kind.FAILED, Reason.RUN_FAILED, run.name, message, occurrence=run.occurrence)

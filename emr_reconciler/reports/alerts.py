@@ -12,17 +12,18 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 
 from emr_reconciler.controller.head_writer import LEDGER_UNUSABLE, describe_failure
-from emr_reconciler.controller.reconciler import Reconciler
+from emr_reconciler.controller.pass_result import PassResult
 from emr_reconciler.diagnosis.known_causes import explain
 from emr_reconciler.digest import digest
+from emr_reconciler.ledger.ledger import Ledger
 from emr_reconciler.ledger.store import Conflict, StoreError
 from emr_reconciler.reports.notify import Notice, Notifier
 from emr_reconciler.reports.status import report
 from emr_reconciler.sources.source import SourceError
-from emr_reconciler.state.record import TROUBLE, Finding, Record
+from emr_reconciler.state.findings import TROUBLE, Finding, Kind
+from emr_reconciler.state.record import Record
 
 PATIENCE = 120  # how long an error from AWS must last, since most pass by themselves
-_INSTANT = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}Z")
 
 
 @dataclass(frozen=True)
@@ -74,17 +75,17 @@ class Memory:
 class Alerts:
     """Used by the loop's thread alone. Only the notifiers wait for the network."""
 
-    def __init__(self, reconciler: Reconciler, notifiers: Sequence[Notifier], lasting: bool) -> None:
+    def __init__(self, ledger: Ledger, notifiers: Sequence[Notifier], scope: str, lasting: bool) -> None:
         """A `lasting` process remembers by itself that its passes fail, since the ledger may be why they do."""
-        self._reconciler, self._notifiers, self._lasting = reconciler, notifiers, lasting
+        self._ledger, self._notifiers, self._scope, self._lasting = ledger, notifiers, scope, lasting
         self._own, self._ledger_usable = Memory(), False
         self.undelivered = 0
 
-    def after_pass(self, failure: Exception | None) -> None:
-        reconciler, now = self._reconciler, self._reconciler.clock.now()
+    def after_pass(self, result: PassResult, failure: Exception | None) -> None:
+        now = result.now
         self._ledger_usable = not isinstance(failure, LEDGER_UNUSABLE)
         failing = []
-        if failure and not (isinstance(failure, SourceError) and reconciler.desired.error):
+        if failure and not (isinstance(failure, SourceError) and result.source_error):
             failing = [Trouble("failing", f"keeps failing: {describe_failure(failure)}", PATIENCE)]
         own_verdict = ("pass", "the controller", failing, None if failure else "works again", now)
         if self._lasting:
@@ -92,30 +93,22 @@ class Alerts:
         if shared := self._shared():
             if not (self._lasting and failure):
                 shared.observe(*own_verdict)
-            self._observe_source(shared, now)
-            for record in reconciler.ledger.records.values():
+            _observe_source(shared, result)
+            for record in result.records:
                 _observe_job_flow(shared, record, now)
-        self._dispatch(self._settle(shared))
+        self._dispatch(self._settle(shared), now)
 
-    def finish(self) -> None:
+    def finish(self, now: float) -> None:
         """Before the lock is released: give the notifiers a last moment, and record what they delivered."""
         Notifier.wait_for(self._notifiers)
-        if self._dispatch(self._settle(self._shared()), last=True):  # what was held back to be bundled
+        if self._dispatch(self._settle(self._shared()), now, last=True):  # what was held back to be bundled
             Notifier.wait_for(self._notifiers)
         self._settle(self._shared())
 
     def _shared(self) -> Memory | None:
-        ledger = self._reconciler.ledger
+        ledger = self._ledger
         usable = self._ledger_usable and ledger.store.holds_lock()
         return Memory.decode(ledger.head.alerted) if usable and ledger.head else None
-
-    def _observe_source(self, memory: Memory, now: float) -> None:
-        desired = self._reconciler.desired
-        # Git's messages quote how long a connection was tried for, and an edit elsewhere moves a line's number.
-        troubles = [Trouble(digest(re.sub(r"\b\d+\b", "", text)), text) for text in desired.problems]
-        memory.observe(
-            "source", "the source", troubles, "has no errors any more" if desired.is_read_in_time else None, now
-        )
 
     def _settle(self, shared: Memory | None) -> list[Notice]:
         """Strike off what was delivered, store the rest, and return what may be sent."""
@@ -129,35 +122,41 @@ class Alerts:
         # What cannot be stored is not sent, or the next pass would find it new and send it again.
         if shared:
             with suppress(StoreError, Conflict):
-                self._reconciler.ledger.update_head(alerted=shared.encode())
+                self._ledger.update_head(alerted=shared.encode())
                 owed += shared.outbox
         self.undelivered = len(owed)
         return owed
 
-    def _dispatch(self, owed: list[Notice], last: bool = False) -> bool:
+    def _dispatch(self, owed: list[Notice], now: float, last: bool = False) -> bool:
         """Whether any notifier set out."""
-        scope, now = f"{self._reconciler.settings.owner}, {self._reconciler.aws.region}", self._reconciler.clock.now()
         set_out = False
         for notifier in self._notifiers:
             set_out |= notifier.offer(
-                [notice for notice in owed if notifier.id not in notice.taken_by], scope, now, last
+                [notice for notice in owed if notifier.id not in notice.taken_by], self._scope, now, last
             )
         return set_out
+
+
+def _observe_source(memory: Memory, result: PassResult) -> None:
+    # Git's messages quote how long a connection was tried for, and an edit elsewhere moves a line's number.
+    troubles = [Trouble(digest(re.sub(r"\b\d+\b", "", text)), text) for text in result.source_problems]
+    all_clear = "has no errors any more" if result.source_is_read_in_time else None
+    memory.observe("source", "the source", troubles, all_clear, result.now)
 
 
 def _observe_job_flow(memory: Memory, record: Record, now: float) -> None:
     flow, subject = report(record), f"jobflows/{record.id}"
     troubles = [_trouble(finding) for finding in flow.findings if finding.kind in TROUBLE]
     # Neither a new attempt nor a manifest that cannot be read is a recovery.
-    retrying = flow.under_way and any(key.startswith("failed:") for key in memory.announced.get(subject, ()))
+    retrying = flow.under_way and any(key.startswith(f"{Kind.FAILED}:") for key in memory.announced.get(subject, ()))
     state = "removed" if flow.sync == "removed" else f"{flow.health}, {flow.sync}"
-    all_clear = None if retrying or flow.sync == "unknown" else f"needs nobody any more ({state})"
+    all_clear = None if retrying or flow.sync == "unknown" else f"recovered ({state})"
     memory.observe(subject, flow.name, troubles, all_clear, now)
 
 
 def _trouble(finding: Finding) -> Trouble:
-    if finding.kind == "error":
+    if finding.kind is Kind.ERROR:
         return Trouble("error", f"error: {finding.text}", PATIENCE)
-    cause = explain(finding.text) if finding.kind == "failed" else None
+    cause = explain(finding.message) if finding.kind is Kind.FAILED else None
     text = ": ".join(filter(None, [finding.kind, cause.title if cause else "", finding.text]))
-    return Trouble(f"{finding.kind}:{finding.about or digest(_INSTANT.sub('', finding.text))}", text)
+    return Trouble(f"{finding.kind}:{finding.occurrence or digest(finding.code, finding.subject)}", text)

@@ -1,16 +1,19 @@
-"""What happened to one job flow, as far back as its record goes. Everything is oldest first."""
+"""A job flow's past as `history` and the page list it. Everything is oldest first."""
 
 from dataclasses import dataclass
 
 from emr_reconciler.aliases import Json
-from emr_reconciler.emr.observed import READY_STATES
-from emr_reconciler.state.record import Event, Launch, Record, StepRun, step_outcome
+from emr_reconciler.state.cluster import Cluster, Ending
+from emr_reconciler.state.events import Event
+from emr_reconciler.state.history import HistoryBatch, job_runs_by_cluster
+from emr_reconciler.state.run import Resolution, Run, RunState
+from emr_reconciler.text import in_words
 from emr_reconciler.times import iso
 
 
 @dataclass(frozen=True)
-class Run:
-    """A cluster's life, or the latest attempt at a step."""
+class Row:
+    """A cluster's life, or one attempt at a step."""
 
     name: str
     outcome: str  # succeeded, failed or unknown, or else its state in words
@@ -44,9 +47,19 @@ class Run:
 
 @dataclass(frozen=True)
 class History:
-    runs: tuple[Run, ...]
-    steps: tuple[Run, ...]
+    runs: tuple[Row, ...]  # one for each cluster
+    steps: tuple[Row, ...]
     actions: tuple[Event, ...]
+
+    @classmethod
+    def of(cls, past: HistoryBatch, now: float) -> "History":
+        jobs = job_runs_by_cluster(past.runs)
+        ids: dict[str | None, str | None] = {cluster.token: cluster.id for cluster in past.clusters}
+        return cls(
+            runs=tuple(_cluster_row(cluster, jobs.get(cluster.token), now) for cluster in past.clusters),
+            steps=tuple(_step_row(run, ids.get(run.cluster_token), now) for run in past.runs if not run.is_job),
+            actions=past.events,
+        )
 
     def to_json(self) -> Json:
         return {
@@ -59,40 +72,37 @@ class History:
         }
 
 
-def history(record: Record, now: float) -> History:
-    clusters = record.launches
-    ids = {launch.token: launch.id for launch in clusters}
-    steps = sorted(record.steps, key=lambda run: run.sent_at)
-    return History(
-        runs=tuple(_cluster_run(launch, now) for launch in clusters),
-        steps=tuple(_step_run(run, ids.get(run.launch or ""), now) for run in steps),
-        actions=tuple(record.events),
+def _cluster_row(cluster: Cluster, job: Run | None, now: float) -> Row:
+    if cluster.launch_failure is not None:
+        outcome = "failed"
+    elif job and not job.is_open and job.state is not RunState.NOT_STARTED:
+        outcome = job.outcome
+    else:
+        outcome = "up" if cluster.is_ready else in_words(cluster.shown_state)
+    reason = cluster.terminated_for or (job and job.reason) or cluster.reason
+    # For a cluster that EMR forgot or never showed, `ended_at` is only when we noticed.
+    end_is_known = cluster.ending not in (Ending.NEVER_APPEARED, Ending.FORGOTTEN)
+    return Row(
+        name=cluster.name,
+        outcome=outcome,
+        reason="" if outcome == "succeeded" else reason,
+        revision=cluster.revision,
+        sent_at=cluster.sent_at,
+        started_at=cluster.ready_at,
+        ended_at=cluster.ended_at,
+        duration=(cluster.ended_at or now) - cluster.sent_at if end_is_known else None,
+        attempt=job.attempt if job else 1,
+        slot=job.slot if job else None,
+        cluster_id=cluster.id,
+        run_id=job.run_id if job else None,
     )
 
 
-def _cluster_run(launch: Launch, now: float) -> Run:
-    return Run(
-        name=launch.name,
-        outcome=launch.outcome or ("up" if launch.state in READY_STATES else _in_words(launch.state)),
-        reason="" if launch.outcome == "succeeded" else launch.ended_for or launch.reason,
-        revision=launch.revision,
-        sent_at=launch.sent_at,
-        started_at=launch.ready_at,
-        ended_at=launch.ended_at,
-        # The end of a cluster that EMR forgot, or never showed, is only when we noticed.
-        duration=None if launch.state in ("LOST", "FORGOTTEN") else (launch.ended_at or now) - launch.sent_at,
-        attempt=launch.attempt,
-        slot=launch.slot,
-        cluster_id=launch.id,
-        run_id=launch.run_id,
-    )
-
-
-def _step_run(run: StepRun, cluster_id: str | None, now: float) -> Run:
-    until = now if run.open else run.ended_at
-    return Run(
+def _step_row(run: Run, cluster_id: str | None, now: float) -> Row:
+    until = now if run.is_open else run.ended_at
+    return Row(
         name=run.name,
-        outcome=step_outcome(run),
+        outcome="skipped" if run.resolution is Resolution.SKIP else run.outcome,
         reason=run.reason,
         revision=run.revision,
         sent_at=run.sent_at,
@@ -103,8 +113,5 @@ def _step_run(run: StepRun, cluster_id: str | None, now: float) -> Run:
         slot=run.slot,
         cluster_id=cluster_id,
         step_id=run.step_id,
+        run_id=run.run_id,
     )
-
-
-def _in_words(state: str) -> str:
-    return state.lower().replace("_", " ")

@@ -1,7 +1,7 @@
 """Prometheus metrics. All but the tallies of passes are worked out when asked for, so idling costs nothing."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import get_args
 
@@ -11,10 +11,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
 from emr_reconciler import __version__
-from emr_reconciler.controller.reconciler import Reconciler
+from emr_reconciler.controller.pass_result import PassResult
 from emr_reconciler.errors import UserError
-from emr_reconciler.reports.status import Health, Sync, reports
-from emr_reconciler.state.record import TROUBLE
+from emr_reconciler.reports.status import Health, Sync, audit_ages, reports
+from emr_reconciler.state.findings import TROUBLE
 
 PREFIX = "emr_reconciler_"
 PASS_BUCKETS = (0.01, 0.05, 0.25, 1, 5, 15, 60, 300, 1800)
@@ -23,10 +23,9 @@ _Key = tuple[str, frozenset[tuple[str, str]]]
 
 
 class Metrics(Collector):
-    """Collected from the server's threads, so whatever the loop changes is copied before it is walked."""
-
-    def __init__(self, reconciler: Reconciler) -> None:
-        self._reconciler = reconciler
+    def __init__(self, result: Callable[[], PassResult]) -> None:
+        """`result` is called from the server's threads."""
+        self._result = result
         self._durations = Histogram(
             f"{PREFIX}pass_duration_seconds", "Passes, waits for quota included.", buckets=PASS_BUCKETS, registry=None
         )
@@ -65,37 +64,33 @@ class Metrics(Collector):
             raise UserError(f"cannot write {path} ({error.strerror}); check --metrics-file") from None
 
     def collect(self) -> Iterator[Metric]:
-        for family in (*self._of_the_process(), *self._of_the_ledger()):
+        result = self._result()
+        for family in (*self._of_the_process(result), *self._of_the_ledger(result)):
             family.samples = [sample for sample in family.samples if not sample.name.endswith("_created")]
             if earlier := self._earlier.get(family.name):
                 _carry_over(earlier, family)
             yield family
 
-    def _of_the_process(self) -> Iterator[Metric]:
-        reconciler = self._reconciler
-        emr, desired, clock = reconciler.emr, reconciler.desired, reconciler.clock
+    def _of_the_process(self, result: PassResult) -> Iterator[Metric]:
         yield _gauges("build_info", "The version that is running.", "version", {__version__: 1})
         yield _gauge("leader", "Whether this process held the lock in its last pass.", self.leading)
         yield from self._durations.collect()
         yield _counters("passes", "Passes, by how they ended.", "result", self._passes)
         yield _counters("actions", "Writes that reached EMR, or may have.", "operation", self._actions)
-        yield _counters("emr_calls", "Requests sent to EMR.", "operation", emr.calls)
-        zeros = dict.fromkeys(dict(emr.calls), 0)  # rate() misses a series' first value
-        yield _counters("emr_throttles", "Requests that EMR throttled.", "operation", zeros | dict(emr.throttles))
-        unanswered = zeros | dict(emr.unanswered)
+        yield _counters("emr_calls", "Requests sent to EMR.", "operation", result.calls)
+        zeros = dict.fromkeys(result.calls, 0)  # rate() misses a series' first value
+        yield _counters("emr_throttles", "Requests that EMR throttled.", "operation", zeros | dict(result.throttles))
+        unanswered = zeros | dict(result.unanswered)
         yield _counters("emr_unanswered", "Requests with a server error, or no reply in time.", "operation", unanswered)
-        looked_at, fetched_at = reconciler.progress.looked_at or 0, desired.fetched_at or 0
+        looked_at, fetched_at = result.looked_at or 0, result.fetched_at or 0
         yield _gauge("last_good_pass_timestamp_seconds", "When a pass last looked at EMR, or 0.", looked_at)
         yield _gauge("last_good_fetch_timestamp_seconds", "When the source was last read, or 0.", fetched_at)
-        yield _gauge("fetch_duration_seconds", "Of the last fetch, or of this one so far.", desired.fetcher.seconds)
-        yield _gauge(
-            "clock_error_seconds", "How far this machine's clock is ahead of AWS's.", clock.wall() - clock.now()
-        )
+        yield _gauge("fetch_duration_seconds", "Of the last fetch, or of this one so far.", result.fetch_seconds)
+        yield _gauge("clock_error_seconds", "How far this machine's clock is ahead of AWS's.", result.clock_error)
         yield _gauge("undelivered_alerts", "Notices that a --notify service has yet to take.", self.undelivered_alerts)
 
-    def _of_the_ledger(self) -> Iterator[Metric]:
-        ledger, now = self._reconciler.ledger, self._reconciler.clock.now()
-        head, records = ledger.head, dict(ledger.records).values()
+    def _of_the_ledger(self, result: PassResult) -> Iterator[Metric]:
+        head, records = result.head, result.records
         if head is None:
             return
         flows = reports(records)
@@ -110,11 +105,10 @@ class Metrics(Collector):
         )
         for flow in flows:
             for kind in sorted({finding.kind for finding in flow.findings} & set(TROUBLE)):
-                problems.add_metric([flow.id, kind], 1)
+                problems.add_metric([flow.id, kind.value], 1)
         yield problems
         yield _gauge("source_errors", "Errors in the source, counted up to 100.", len(head.problems))
-        audits = [each.audited_at for each in records if each.open_cluster and each.open_cluster.active]
-        age = now - min(filter(None, audits), default=now)
+        age = max(audit_ages(records, result.now), default=0)
         yield _gauge("audit_age_seconds", "The longest that a running cluster has gone without an audit.", age)
         yield _gauge("audit_interval_seconds", "The --audit-interval in force.", head.audit_interval)
 

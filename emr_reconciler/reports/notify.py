@@ -14,6 +14,7 @@ from typing import Any
 
 import structlog
 
+from emr_reconciler.backoff import pause_after
 from emr_reconciler.digest import digest
 from emr_reconciler.errors import UserError
 from emr_reconciler.text import first_few
@@ -64,7 +65,7 @@ class Notifier:
         """Whether it began to deliver them, as one message. Never waits. The `last` offer is not held to be bundled."""
         if self._thread and self._thread.is_alive():
             return False
-        pause = min(BUNDLE_SECONDS * 2 ** min(max(self._failures - 1, 0), 10), LONGEST_PAUSE)
+        pause = pause_after(self._failures, BUNDLE_SECONDS, LONGEST_PAUSE)
         due = [notice for notice in notices if not self.took(notice)]
         too_soon = 0 <= now - self._sent_at < pause
         if not due or (too_soon and (self._failures or not last)):

@@ -5,10 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from emr_reconciler.planning.actions import Action, Plan, Verb
+from emr_reconciler.planning.actions import Action
+from emr_reconciler.planning.planner import Plan
 from emr_reconciler.reports.exit_codes import Exit
 from emr_reconciler.reports.status import Report, reports
-from emr_reconciler.state.record import JOB, Change, Record
+from emr_reconciler.state.events import EventKind
+from emr_reconciler.state.record import Record
+from emr_reconciler.state.status import Change
 from emr_reconciler.text import plural
 
 if TYPE_CHECKING:
@@ -16,28 +19,27 @@ if TYPE_CHECKING:
     from emr_reconciler.loader.loader import Snapshot
 
 # Each verb's sign, and how the summary counts the job flows that have it.
-VERBS: dict[Verb, tuple[str, str]] = {
-    "launch": ("+", "to launch"),
-    "adopt": ("~", "to adopt"),
-    "update": ("~", "to update"),
-    "add": ("+", "to update"),
-    "submit": ("+", "with steps to send"),
-    "cancel": ("-", "with steps to cancel"),
-    "release": ("-", "to wind down"),
-    "terminate": ("-", "to terminate"),
+VERBS: dict[EventKind, tuple[str, str]] = {
+    EventKind.LAUNCH: ("+", "to launch"),
+    EventKind.ADOPT: ("~", "to adopt"),
+    EventKind.UPDATE: ("~", "to update"),
+    EventKind.ADD: ("+", "to update"),
+    EventKind.SUBMIT: ("+", "with steps to send"),
+    EventKind.CANCEL: ("-", "with steps to cancel"),
+    EventKind.STOP_KEEP_ALIVE: ("-", "to wind down"),
+    EventKind.TERMINATE: ("-", "to terminate"),
 }
 Schedules = Mapping[str, Mapping[str, str]]  # by job flow, then by the field's path
 
 
 def schedules(records: Iterable[Record]) -> Schedules:
-    return {
-        record.id: {
-            "lifecycle.schedule" if scope == JOB else f"steps[{scope}].schedule": f"{each.cron} ({each.time_zone})"
-            for scope, each in record.triggers.items()
-            if each.cron
-        }
-        for record in records
-    }
+    return {record.id: _schedules_of(record) for record in records}
+
+
+def _schedules_of(record: Record) -> dict[str, str]:
+    triggers = {"lifecycle.schedule": record.job_trigger}
+    triggers |= {f"steps[{name}].schedule": trigger for name, trigger in record.step_triggers.items()}
+    return {path: f"{trigger.cron} ({trigger.time_zone})" for path, trigger in triggers.items() if trigger.cron}
 
 
 @dataclass(frozen=True)
@@ -61,10 +63,12 @@ class Entry:
         return any(action.ends_cluster for action in self.actions)
 
     @property
-    def standing(self) -> str | None:
+    def counted_as(self) -> str | None:
         """How the summary counts it, apart from its actions."""
-        if self.flow.has_error or self.flow.needs_a_person:
-            return "in error" if self.flow.has_error else "needing a person"
+        if self.flow.has_error:
+            return "in error"
+        if self.flow.needs_a_person:
+            return "needing a person"
         if self.actions or self.new_schedules:
             return None
         return "suspended" if self.flow.health == "suspended" else self.flow.sync.replace("unknown", "not compared")
@@ -109,9 +113,12 @@ class Preview:
         for entry in self.entries:
             counts.update({VERBS[action.verb][1] for action in entry.actions})
         counts["to schedule"] = sum(bool(entry.new_schedules) for entry in self.entries)
-        lead = "Plan" if counts.total() else "No changes" if self.exit_code(True) is Exit.FINE else "No action"
-        counts.update(filter(None, (entry.standing for entry in self.entries)))
-        counts["in sync"] = counts.pop("in sync", 0)
+        if counts.total():
+            lead = "Plan"
+        else:
+            lead = "No changes" if self.exit_code(on_changes=True) is Exit.FINE else "No action"
+        counts.update(filter(None, (entry.counted_as for entry in self.entries)))
+        counts["in sync"] = counts.pop("in sync", 0)  # so that it is listed after the others
         counts[f"{plural('error', len(self.problems))} in the source"] = len(self.problems)
         parts = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
         return f"{lead}: {parts}." if parts else f"{lead}."

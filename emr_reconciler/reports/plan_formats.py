@@ -12,7 +12,8 @@ from rich.text import Text
 from emr_reconciler.planning.actions import Action
 from emr_reconciler.reports.plan import VERBS, Entry, Preview
 from emr_reconciler.reports.tables import finding_line, plain, print_lines
-from emr_reconciler.state.record import Change
+from emr_reconciler.state.findings import Kind
+from emr_reconciler.state.status import Change
 from emr_reconciler.text import counted
 from emr_reconciler.times import iso
 
@@ -70,14 +71,16 @@ def _entry_lines(entry: Entry) -> list[_Line]:
     lines = []
     for action in entry.actions:
         sign = VERBS[action.verb][0]
-        heading = Text.assemble((action.verb, f"bold {_COLOURS[sign]}"), plain(f": {action.reason}"))
+        heading = Text.assemble((action.verb.value, f"bold {_COLOURS[sign]}"), plain(f": {action.reason}"))
         lines += [_Line(sign, 0, heading), *_change_lines(action.changes)]
     if entry.new_schedules:
         when = f": the next slot is {iso(entry.flow.next_slot)}" if entry.flow.next_slot else ""
         heading = Text.assemble(("schedule", "bold green"), when)
         lines += [_Line("+", 0, heading), *_change_lines(entry.new_schedules)]
     # What is blocked or waiting comes last, so that the held changes stand under their cause.
-    findings = sorted(entry.flow.findings, key=lambda finding: (finding.kind != "note", finding.kind == "blocked"))
+    findings = sorted(
+        entry.flow.findings, key=lambda finding: (finding.kind is not Kind.NOTE, finding.kind is Kind.BLOCKED)
+    )
     lines += [_Line("", 0, finding_line(finding)) for finding in findings]
     return lines + _change_lines(entry.held_changes)
 
@@ -86,7 +89,10 @@ def _change_lines(changes: Sequence[Change]) -> list[_Line]:
     width = max((len(change.path) for change in changes if len(change.path) <= 44), default=0) + 1
     lines = []
     for change in changes:
-        sign = "+" if change.old is None else "-" if change.new is None else "~"
+        if change.old is None:
+            sign = "+"
+        else:
+            sign = "-" if change.new is None else "~"
         sides = ((change.old, "red"), (change.new, "green"))
         values = Text(" -> ").join(plain(value or '""', colour) for value, colour in sides if value is not None)
         lines.append(_Line(sign, 1, Text.assemble(plain(f"{change.path}:".ljust(width)), " ", values)))

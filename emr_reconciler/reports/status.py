@@ -5,17 +5,11 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 from emr_reconciler.aliases import Json
-from emr_reconciler.state.record import (
-    JOB,
-    NEEDS_A_PERSON,
-    STALLED_AFTER,
-    TROUBLE,
-    UNDER_WAY,
-    Change,
-    Finding,
-    Head,
-    Record,
-)
+from emr_reconciler.state.findings import NEEDS_A_PERSON, TROUBLE, UNDER_WAY, Finding, Kind
+from emr_reconciler.state.head import STALLED_AFTER, Head
+from emr_reconciler.state.record import Record
+from emr_reconciler.state.run import RunState
+from emr_reconciler.state.status import Change
 from emr_reconciler.times import iso, span
 
 Health = Literal["failed", "held", "degraded", "progressing", "healthy", "succeeded", "scheduled", "suspended", "ended"]
@@ -42,7 +36,7 @@ class Report:
 
     @property
     def has_error(self) -> bool:
-        return any(finding.kind == "error" for finding in self.findings)
+        return any(finding.kind is Kind.ERROR for finding in self.findings)
 
     @property
     def under_way(self) -> bool:
@@ -62,18 +56,17 @@ class Report:
             "revision": self.revision,
             "checkedAt": self.checked_at and iso(self.checked_at),
             "nextSlot": self.next_slot and iso(self.next_slot),
-            "findings": [{"kind": finding.kind, "text": finding.text} for finding in self.findings],
+            "findings": [_finding_to_json(finding) for finding in self.findings],
             "changes": [asdict(change) for change in self.changes],
         }
 
 
 def report(record: Record) -> Report:
     status, cluster = record.status, record.cluster
-    kinds: set[str] = {finding.kind for finding in status.findings}
-    slots = [trigger.next_slot for trigger in record.triggers.values() if trigger.next_slot]
-    scheduled = not (record.suspended or record.absent or record.left_at)
-    stopped = status.wake_at is None and not kinds.isdisjoint(("error", "unsourced", "blocked", "orphan"))
-    next_slot = min(slots) if slots and scheduled and not stopped else None
+    kinds = {finding.kind for finding in status.findings}
+    # A schedule that is still running always has a time to be looked at again.
+    has_stopped = status.recheck_at is None and bool(kinds & {Kind.ERROR, Kind.UNSOURCED, Kind.BLOCKED, Kind.ORPHAN})
+    next_slot = None if has_stopped else record.next_slot
     return Report(
         id=record.id,
         name=record.name,
@@ -81,8 +74,8 @@ def report(record: Record) -> Report:
         sync=_sync(record, kinds),
         needs_a_person=not kinds.isdisjoint(NEEDS_A_PERSON),
         cluster_id=cluster.id if cluster else None,
-        state=cluster.state if cluster else None,
-        size=record.baseline.size if record.open_cluster else None,
+        state=cluster.shown_state if cluster else None,
+        size=record.open_cluster.size if record.open_cluster else None,
         steps_done=status.steps_done,
         steps_total=status.steps_total,
         revision=record.revision,
@@ -111,42 +104,59 @@ def warnings(head: Head, records: Iterable[Record], now: float) -> list[str]:
     return list(filter(None, found))
 
 
+def audit_ages(records: Iterable[Record], now: float) -> list[float]:
+    """How long each active cluster has gone without an audit."""
+    return [now - (cluster.audited_at or now) for record in records if (cluster := record.active_cluster)]
+
+
 def _audit_warning(records: Iterable[Record], interval: float, now: float) -> str | None:
     """Says so if drift could have gone unseen for longer than --audit-interval."""
-    active = (record for record in records if record.open_cluster and record.open_cluster.active)
-    late = [age for record in active if (age := now - (record.audited_at or now)) > interval > 0]
+    late = [age for age in audit_ages(records, now) if age > interval > 0]
     if not late:
         return None
+    clusters = "1 cluster was" if len(late) == 1 else f"{len(late)} clusters were"
     return (
-        f"{len(late)} cluster{'s were' if late[1:] else ' was'} not audited within {span(interval)} (the oldest "
-        f"{span(max(late))} ago): no controller is running, or EMR's quota cannot keep that --audit-interval"
+        f"{clusters} not audited within {span(interval)} (the oldest {span(max(late))} ago): no controller is "
+        "running, or EMR's quota cannot keep that --audit-interval"
     )
 
 
-def _health(record: Record, kinds: set[str], next_slot: float | None) -> Health:
-    if "failed" in kinds:
+def _finding_to_json(finding: Finding) -> Json:
+    return {
+        "kind": finding.kind,
+        "code": finding.code,
+        "subject": finding.subject,
+        "text": finding.text,
+        "remedy": finding.remedy or None,
+    }
+
+
+def _health(record: Record, kinds: set[Kind], next_slot: float | None) -> Health:
+    if Kind.FAILED in kinds:
         return "failed"
-    if "held" in kinds:
+    if Kind.HELD in kinds:
         return "held"
-    if kinds & {"retrying", "twin", "overdue"}:
+    if kinds & {Kind.RETRYING, Kind.TWIN, Kind.OVERDUE}:
         return "degraded"
-    if record.suspended:
+    if record.is_suspended:
         return "suspended"
-    if "waiting" in kinds:
+    if Kind.WAITING in kinds:
         return "progressing"
     if record.open_cluster:
         return "healthy"
-    run = record.runs.get(record.trigger(JOB).key)
-    if record.transient and run and run.outcome == "succeeded":
+    run = record.current_job_run if record.is_transient else None
+    if run and run.state is RunState.SUCCEEDED:
         return "succeeded"
     return "scheduled" if next_slot else "ended"
 
 
-def _sync(record: Record, kinds: set[str]) -> Sync:
-    if kinds & {"error", "unsourced"} or (record.suspended and not record.left_at):
+def _sync(record: Record, kinds: set[Kind]) -> Sync:
+    if kinds & {Kind.ERROR, Kind.UNSOURCED} or (record.is_suspended and not record.removed_at):
         return "unknown"
-    if "blocked" in kinds:
+    if Kind.BLOCKED in kinds:
         return "blocked"
-    if record.left_at or not record.declared:
+    if record.removed_at or not record.declared:
         return "orphaned" if record.open_cluster or kinds else "removed"
-    return "out of sync" if record.status.changes or not record.status.inputs or "held" in kinds else "in sync"
+    if record.status.changes or not record.status.inputs or Kind.HELD in kinds:
+        return "out of sync"
+    return "in sync"

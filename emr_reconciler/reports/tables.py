@@ -9,12 +9,14 @@ from rich.console import Console
 from rich.text import Text
 
 from emr_reconciler.reports.status import Report
-from emr_reconciler.state.record import NEEDS_A_PERSON, Finding
+from emr_reconciler.state.findings import NEEDS_A_PERSON, Finding, Kind
 from emr_reconciler.times import span
 
 _STYLES = {
     **dict.fromkeys(("failed", "error"), "red"),
-    **dict.fromkeys((*set(NEEDS_A_PERSON) - {"failed"}, "degraded", "retrying", "orphaned", "out of sync"), "yellow"),
+    **dict.fromkeys(
+        (*set(NEEDS_A_PERSON) - {Kind.FAILED}, "degraded", "retrying", "orphaned", "out of sync"), "yellow"
+    ),
     **dict.fromkeys(("progressing", "waiting"), "cyan"),
     **dict.fromkeys(("healthy", "succeeded", "in sync"), "green"),
 }
@@ -60,7 +62,7 @@ def finding_line(finding: Finding, lead: str = "") -> Text:
     return Text.assemble(plain(lead), word(finding.kind), ": ", plain(finding.text))
 
 
-def print_status(flows: list[Report], now: float, leave_out: Sequence[str] = ()) -> None:
+def print_status(flows: list[Report], now: float, leave_out: Sequence[Kind] = ()) -> None:
     header = ["NAME", "HEALTH", "SYNC", "CLUSTER", "STATE", "SIZE", "STEPS", "REVISION", "CHECKED", "NEXT SLOT"]
     rows: list[list[Cell]] = [
         [

@@ -1,397 +1,278 @@
-"""What the ledger holds: one record for each manifest, and a head. Times are seconds since the epoch.
+"""What the ledger holds about one job flow. Records are values: a change makes a new one."""
 
-This is format 2. Every later release must open a released format whole; see ledger/migrations.py.
-"""
-
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
-
-from pydantic import TypeAdapter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum, auto
+from functools import cached_property
 
 from emr_reconciler.aliases import Json
-from emr_reconciler.digest import digest
-from emr_reconciler.emr.observed import ACTIVE_STATES, ACTIVE_STEP_STATES
-from emr_reconciler.emr.ownership import Mode, Ownership
 from emr_reconciler.manifest.step_names import chain_of
-
-FORMAT = 2
-STALLED_AFTER = 900  # seconds without an answer from EMR, after one was due
-JOB = ""  # the trigger of a whole transient job, beside those of steps
-
-# SENDING is an open intent. NOT_RUN never started, through no choice of anyone's, and goes again.
-StepState: TypeAlias = Literal[
-    "SENDING", "PENDING", "RUNNING", "CANCEL_PENDING", "COMPLETED", "FAILED", "CANCELLED", "NOT_RUN", "UNKNOWN"
-]
-Outcome: TypeAlias = Literal["succeeded", "failed", "unknown"]
-Verdict: TypeAlias = Literal["retry", "skip"]
-Kind: TypeAlias = Literal[
-    "error", "failed", "held", "blocked", "orphan", "twin", "overdue", "retrying", "waiting", "unsourced", "note"
-]
-DISMISS_CLAIMS = "claims"  # as a finding's `retry`
-NEEDS_A_PERSON = ("failed", "held", "blocked", "orphan", "twin", "overdue")
-TROUBLE = ("error", *NEEDS_A_PERSON)
-UNDER_WAY = ("retrying", "waiting")
+from emr_reconciler.state.cluster import Cluster, LaunchedSpec, Phase, Role
+from emr_reconciler.state.events import Event
+from emr_reconciler.state.history import HistoryBatch, job_runs_by_cluster, merged
+from emr_reconciler.state.run import Run, deciding_attempt
+from emr_reconciler.state.status import Status
+from emr_reconciler.state.trigger import Trigger
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
-    kind: Kind
-    text: str
-    retry: str | None = None  # set if `resolve --retry` applies: the write's fingerprint, or any word
-    about: str | None = None  # the attempt that went wrong, if it is one: the same words can be about another
+class LastValid:
+    """The last valid version of a manifest. It runs while the source cannot give a newer one."""
+
+    digest: str  # of the manifest itself; the document has another if a password was masked in it
+    file: str
+    document: Json | None = None  # with templates and vars filled in; format 1 kept none
+    job_files: Mapping[str, str] = field(default_factory=dict)  # paths in the source, by hash/name
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
-    path: str
-    old: str | None
-    new: str | None
+class Declared:
+    """What is needed of the manifest once it is gone, and by commands that have no source."""
 
-
-@dataclass(frozen=True, slots=True)
-class Event:
-    at: float
-    kind: str
-    text: str
-    revision: str
-
-
-@dataclass(slots=True)
-class Trigger:
-    """What makes work due again: its runId and its schedule's current slot."""
-
-    run_id: str | None = None
-    cron: str | None = None
-    time_zone: str = "UTC"
-    slot: float | None = None
-    next_slot: float | None = None
-    armed: bool = True  # false until a new schedule's first slot
-    skipped: int = 0
-
-    @property
-    def key(self) -> str:
-        return digest(self.run_id, self.slot and int(self.slot), length=8)
-
-
-@dataclass(slots=True)
-class StepRun:
-    """The latest attempt at one step under one key."""
-
-    name: str
-    key: str
-    digest: str
-    state: StepState
-    sent_at: float
-    token: str | None = None
-    launch: str | None = None  # the cluster's token
-    step_id: str | None = None
-    resize: bool = False
-    setup: bool = False
-    renamed: bool = False  # held only because it looks like a step that just left
-    attempt: int = 1
-    slot: float | None = None
-    revision: str = ""
-    started_at: float | None = None
-    ended_at: float | None = None
-    reason: str = ""
-    log_uri: str | None = None
-    withdrawn: bool = False  # we asked to cancel it while it was pending
-    timed_out_after: float | None = None
-    edited_to: str | None = None  # the digest last declared, if that is not the one that ran
-    verdict: Verdict | None = None
-    left_at: float | None = None  # when it left the manifest
-
-    @property
-    def open(self) -> bool:
-        return self.state == "SENDING" or self.state in ACTIVE_STEP_STATES
-
-    @property
-    def went_wrong(self) -> bool:
-        return self.state in ("FAILED", "CANCELLED", "UNKNOWN")
-
-    @property
-    def identity(self) -> str:
-        return digest(self.name, self.token, self.sent_at)
-
-
-@dataclass(slots=True)
-class JobRun:
-    """How the latest attempt at one runId or slot of a transient job ended."""
-
-    outcome: Outcome
-    work_digest: str
-    reason: str = ""
-    attempt: int = 1
-    partly_done: bool = False
-    slot: float | None = None
-    verdict: Verdict | None = None
-    identity: str | None = None  # its cluster's token
-    step_names: list[str] = field(default_factory=list)  # what may have run, if the outcome is unknown
-
-    @property
-    def went_wrong(self) -> bool:
-        return self.outcome != "succeeded"
-
-
-@dataclass(slots=True)
-class Launch:
-    """A cluster, from the intent to launch it until long after it ended."""
-
-    token: str
-    mode: Mode
-    name: str
-    sent_at: float
-    id: str | None = None
-    state: str = "SENDING"  # EMR's, or LOST (never seen), FORGOTTEN (by EMR) or RELEASED (its tags are gone)
-    closed: bool = False  # it has ended, and all that it did is recorded
-    run_key: str = ""
+    revision: str = ""  # the last in which the manifest was valid
     work_digest: str = ""
-    run_id: str | None = None
-    slot: float | None = None
-    attempt: int = 1
-    revision: str = ""
-    ready_at: float | None = None
-    ended_at: float | None = None
-    reason: str = ""
-    outcome: Outcome | None = None
-    log_uri: str | None = None
-    ended_for: str | None = None  # set before we end it
-
-    @property
-    def active(self) -> bool:
-        return self.state in ACTIVE_STATES
-
-
-@dataclass(slots=True)
-class Baseline:
-    """What we gave the current cluster. Diffs are against this wherever EMR's echo cannot be trusted."""
-
-    fixed: dict[str, str] | None = None  # None: found or adopted, and not yet compared
-    from_echo: bool = False  # `fixed` is partly EMR's echo, which is too weak a ground to replace a cluster on
-    manifest_digest: str = ""
-    applied: dict[str, str] = field(default_factory=dict)  # digests of live maps, by path
-    tag_keys: list[str] = field(default_factory=list)
-    step_names: list[str] | None = None  # what a transient job must complete
-    resized: dict[str, tuple[int, int]] = field(default_factory=dict)  # group: declared count, step's count
-    launched_for: str | None = None  # the step that was waiting for a long-running cluster
-    settled_step: str | None = None  # it and all before it have ended, so ListSteps can stop here
-    unread: bool = False  # it may hold steps that we have no record of
-    protected: bool = False  # as last declared
-    idle_policy: bool = False
-    idle_guard_gone: bool = False  # the idle timeout that we give a fed job
-    size: int | None = None
+    transient: bool = False
+    suspended: bool = False
+    absent: bool = False
+    drain_timeout: float | None = None
+    secret_ids: tuple[str, ...] = ()  # all that it has ever referred to
+    last_valid: LastValid | None = None  # None once the manifest is known to be gone
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
-    """A cluster that bears this record's tags, but that the record did not know."""
+class StepEdit:
+    """How the manifest has moved on since a step ran. It lets us recognise that step under a new name."""
 
-    id: str
-    name: str
-    created_at: float
-    token: str
-    mode: Mode
-    run_key: str
-    work_digest: str
-    live: bool
-    copy: bool  # a clone or a twin, which is never taken over
+    digest: str | None = None  # of its work as last declared
+    removed_at: float | None = None
 
 
-@dataclass(slots=True)
-class Attempt:
+@dataclass(frozen=True, slots=True)
+class PendingWrite:
     """A write that is not repeated yet: EMR refused it, or may still be carrying it out."""
 
     at: float
     count: int = 1
     error: str | None = None
-    version: int | None = None  # of the configuration that it was to replace
-
-
-@dataclass(slots=True)
-class FailedLaunches:
-    count: int
-    at: float
-    reason: str
-    inputs: str  # an edit or a new slot starts the count again
+    version: int | None = None  # of the configurations that it was to replace
 
 
 @dataclass(frozen=True, slots=True)
-class Applied:
-    """The last valid version of a manifest. It runs while the source cannot give a newer one."""
+class LaunchFailures:
+    count: int
+    at: float
+    reason: str
+    inputs: str  # a digest of the manifest and the run's key: an edit or a new slot starts the count again
 
-    digest: str  # of the manifest itself, so the document has another if a password was masked in it
-    file: str
-    document: Json | None = None  # with templates and vars filled in; format 1 kept none
-    job_files: dict[str, str] = field(default_factory=dict)  # paths in the source, by hash/name
+
+class Lost(StrEnum):
+    LEDGER = auto()
+    RECORD = auto()
 
 
 @dataclass(frozen=True, slots=True)
 class Loss:
     """What this job flow did was lost, so work that has left no trace in EMR may still have run."""
 
-    of: Literal["ledger", "record"]
+    of: Lost
     until: float = 0  # a lost record knew of no slot after this
     searched: bool = True  # EMR has been searched for the job flow's clusters since
 
 
-@dataclass(slots=True)
-class Status:
-    """The last plan, for `status`, the page, and passes that have no cause to look again."""
-
-    findings: list[Finding] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
-    inputs: str = ""  # a digest of what it was planned from
-    wake_at: float | None = None
-    poll: bool = False  # something is under way that the cluster's state will not show
-    steps_done: int = 0
-    steps_total: int = 0
-    approval: str | None = None
+class RenameState(StrEnum):
+    SUSPECTED = auto()  # the job flow is held
+    RUN_AS_NEW = auto()  # by `resolve --retry`
+    TAKE_AS_DONE = auto()  # by `resolve --skip`
+    SETTLED = auto()  # a plan has acted on that, and the likeness no longer matters
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
+class Rename:
+    """This job flow equals one that had just left the source, so it may be that one under a new id."""
+
+    old_id: str
+    state: RenameState = RenameState.SUSPECTED
+
+
+@dataclass(frozen=True)
 class Record:
     id: str
     name: str
-    format: int = 0  # has no true default, so that it is always written
-    declared: bool = False  # this ledger has seen its manifest
-    revision: str = ""  # the last in which its manifest was valid
-    applied: Applied | None = None  # None once the manifest is known to be gone
-    work_digest: str = ""
-    transient: bool = False
-    suspended: bool = False
-    absent: bool = False
-    drain_timeout: float | None = None
-    secret_ids: list[str] = field(default_factory=list)
-    left_at: float | None = None
-    timers: dict[str, float] = field(default_factory=dict)  # since when each thing that is waited out has held
-    cluster: Launch | None = None
-    baseline: Baseline = field(default_factory=Baseline)
-    past: list[Launch] = field(default_factory=list)
-    found: list[Found] = field(default_factory=list)
-    adopted: str | None = None
-    triggers: dict[str, Trigger] = field(default_factory=dict)
-    steps: list[StepRun] = field(default_factory=list)
-    runs: dict[str, JobRun] = field(default_factory=dict)
-    attempts: dict[str, Attempt] = field(default_factory=dict)
-    failed_launches: FailedLaunches | None = None
-    last_sent: float = 0  # when EMR last took a launch or steps. It never goes down, unless the record is restored
+    format: int = 0  # set when it is stored; a default of FORMAT would be left out of the document
+    declared: Declared | None = None  # None if this ledger has never seen its manifest
+    removed_at: float | None = None
+
+    clusters: tuple[Cluster, ...] = ()
+    adopted: str | None = None  # the id that lifecycle.adopt was carried out for
+    pending_writes: Mapping[str, PendingWrite] = field(default_factory=dict)  # by the action's fingerprint
+    launch_failures: LaunchFailures | None = None
+
+    runs: tuple[Run, ...] = ()  # in the order sent
+    job_trigger: Trigger = field(default_factory=Trigger)
+    step_triggers: Mapping[str, Trigger] = field(default_factory=dict)
+    step_edits: Mapping[str, StepEdit] = field(default_factory=dict)
+
     loss: Loss | None = None
+    rename: Rename | None = None
     claims_dismissed_at: float = 0  # by `resolve`: other ledgers' clusters from before then do not block it
-    renamed_from: str | None = None  # the id that it looks like; empty once `resolve` has settled that
-    verdict: Verdict | None = None  # from `resolve`, until a plan has used it
-    awaits_approval: bool = False  # it stays blocked, even if the set that it was one of has shrunk since
+
+    last_sent: float = 0  # when EMR last took a launch or steps. It goes down only if the record is restored
     sending_until: float | None = None  # a call is on the wire, and its answer is about to be stored
-    approved: str | None = None  # the cluster that `approve` allows us to end
     checked_at: float | None = None
-    audited_at: float | None = None
-    audited_digest: str = ""
     status: Status = field(default_factory=Status)
-    events: list[Event] = field(default_factory=list)
+    events: tuple[Event, ...] = ()
+    outbox: HistoryBatch = field(default_factory=HistoryBatch)  # on its way to the history log
 
-    def encode(self) -> str:
-        self.format = FORMAT
-        return RECORD.dump_json(self, exclude_defaults=True).decode()
+    # What was declared
 
-    def copy(self) -> "Record":
-        copied = RECORD.validate_json(RECORD.dump_json(self, exclude={"applied"}, exclude_defaults=True))
-        copied.applied = self.applied  # large, and never changed
-        return copied
+    @property
+    def revision(self) -> str:
+        return self.declared.revision if self.declared else ""
 
-    def has_sent(self, token: str) -> bool:
-        return any(launch.token == token for launch in self.launches)
+    @property
+    def is_transient(self) -> bool:
+        return bool(self.declared and self.declared.transient)
+
+    @property
+    def is_suspended(self) -> bool:
+        return bool(self.declared and self.declared.suspended)
+
+    @property
+    def secret_ids(self) -> tuple[str, ...]:
+        return self.declared.secret_ids if self.declared else ()
+
+    @property
+    def last_valid(self) -> LastValid | None:
+        return self.declared.last_valid if self.declared else None
+
+    @property
+    def work_digest(self) -> str:
+        """As declared, or else as the newest cluster's tags give it."""
+        if self.declared:
+            return self.declared.work_digest
+        return max(self.clusters, key=lambda cluster: cluster.sent_at).work_digest if self.clusters else ""
+
+    @property
+    def likely_rename(self) -> Rename | None:
+        return self.rename if self.rename and self.rename.state is not RenameState.SETTLED else None
 
     @property
     def awaits_search(self) -> bool:
         return bool(self.loss and not self.loss.searched)
 
-    @property
-    def launches(self) -> list[Launch]:
-        """Oldest first."""
-        return [*self.past, *filter(None, [self.cluster])]
+    # Clusters
+
+    @cached_property
+    def cluster(self) -> Cluster | None:
+        """The current one, which may have ended."""
+        return next((cluster for cluster in self.clusters if cluster.role is Role.CURRENT), None)
 
     @property
-    def open_cluster(self) -> Launch | None:
-        """The cluster, while it may still exist or have something to tell."""
-        return self.cluster if self.cluster and not self.cluster.closed else None
-
-    def trigger(self, scope: str) -> Trigger:
-        return self.triggers.get(scope) or Trigger()
-
-    def trigger_of(self, run: StepRun) -> Trigger:
-        return self.triggers.get(run.name) or self.trigger(chain_of(run.name)[0])
-
-    def step_run(self, name: str, key: str) -> StepRun | None:
-        return next((run for run in self.steps if run.name == name and run.key == key), None)
-
-    def put_step(self, run: StepRun) -> None:
-        self.steps = [*(old for old in self.steps if (old.name, old.key) != (run.name, run.key)), run]
-
-    def steps_on(self, launch: Launch) -> list[StepRun]:
-        return [run for run in self.steps if run.launch == launch.token]
-
-    def begin(self, launch: Launch, baseline: Baseline) -> None:
-        self.past += [self.cluster] if self.cluster else []
-        self.cluster, self.baseline = launch, baseline
-        self.attempts, self.timers, self.audited_digest = {}, {}, ""
-        self.approved, self.awaits_approval = None, False
-
-    def log(self, at: float, kind: str, text: str, revision: str) -> None:
-        self.events.append(Event(at, kind, text, revision))
-
-
-@dataclass(frozen=True, slots=True)
-class Claim:
-    """The newest cluster that another ledger was seen to run under one job flow's id."""
-
-    owner: str
-    origin: str  # that ledger, as Ownership.origin names it
-    job_flow: str
-    cluster_id: str
-    created_at: float
-
-
-@dataclass(slots=True)
-class Head:
-    """Whose ledger this is, and what holds for all its records."""
-
-    account: str
-    region: str
-    owner: str
-    source: str
-    id: str  # random; it rides in the token tag of every cluster that this ledger launches or adopts
-    format: int = FORMAT
-    inherited: dict[str, float] = field(default_factory=dict)  # by origin: its clusters up to this time are ours
-    claims: list[Claim] = field(default_factory=list)
-    separate_from: list[str] = field(default_factory=list)  # owners that, by `approve`, may run the same ids
-    last_sent: dict[str, float] = field(default_factory=dict)  # of every record, so that a lost or old one shows
-    revision: str = ""
-    surveyed_at: float | None = None  # every cluster created well before this has been looked at
-    strangers: list[str] = field(default_factory=list)  # ids that were looked at and need no second look
-    # Digests of the names of other clusters than ours, each with when EMR will have forgotten them.
-    unread_names: dict[str, float] = field(default_factory=dict)
-    rebuilding: bool = False  # from EMR, after a loss; until every manifest has a record again
-    audit_interval: float = 0
-    looked_at: float = 0  # when a pass last had an answer from EMR
-    interval: float = 0  # between the polls of a daemon; 0 under cron
-    failure: str | None = None  # why the last pass failed
-    problems: list[str] = field(default_factory=list)  # of the source
-    warnings: list[str] = field(default_factory=list)  # of what is wrong and stops nothing
-    alerted: dict[str, str] = field(default_factory=dict)  # what was announced, and what is yet to be delivered
+    def open_cluster(self) -> Cluster | None:
+        """The current one, while it may still exist or have something to tell."""
+        return self.cluster if self.cluster and self.cluster.phase is not Phase.ENDED else None
 
     @property
-    def next_look_at(self) -> float:
-        return self.looked_at + self.interval
+    def active_cluster(self) -> Cluster | None:
+        return self.cluster if self.cluster and self.cluster.is_active else None
 
-    def owns(self, tags: Ownership, created_at: float) -> bool:
-        """Whether these tags are this ledger's, or those of one that it took over."""
-        return tags.owner == self.owner and (tags.ledger == self.id or created_at <= self.inherited.get(tags.origin, 0))
+    @property
+    def own_clusters(self) -> list[Cluster]:
+        """Those that this record launched, adopted or took back. Oldest first."""
+        return self.clusters_in(Role.PAST, Role.CURRENT)
+
+    def clusters_in(self, *roles: Role) -> list[Cluster]:
+        return [cluster for cluster in self.clusters if cluster.role in roles]
+
+    def with_cluster(self, changed: Cluster) -> "Record":
+        """With the current cluster changed."""
+        if changed == self.cluster:
+            return self
+        return replace(self, clusters=tuple(changed if each is self.cluster else each for each in self.clusters))
+
+    def with_new_cluster(self, new: Cluster) -> "Record":
+        """With another cluster as the current one."""
+        record = self
+        if self.cluster:
+            record = self.with_cluster(replace(self.cluster, role=Role.PAST, spec=LaunchedSpec(), waits=()))
+        return replace(record, clusters=(*record.clusters, new), pending_writes={})
+
+    # Triggers
+
+    @property
+    def triggers(self) -> list[Trigger]:
+        return [self.job_trigger, *self.step_triggers.values()]
+
+    @property
+    def next_slot(self) -> float | None:
+        """Of any of its schedules, unless the job flow is suspended, absent or removed."""
+        if not self.declared or self.declared.suspended or self.declared.absent or self.removed_at:
+            return None
+        return min((trigger.next_slot for trigger in self.triggers if trigger.next_slot), default=None)
+
+    def step_trigger(self, declared_name: str) -> Trigger:
+        return self.step_triggers.get(declared_name, _NO_TRIGGER)
+
+    def trigger_of(self, run: Run) -> Trigger:
+        if run.is_job:
+            return self.job_trigger
+        return self.step_triggers.get(run.name) or self.step_trigger(chain_of(run.name)[0])
+
+    # Runs
+
+    @cached_property
+    def _attempts(self) -> dict[tuple[str | None, str], list[Run]]:
+        """By step and key, with None as the step of a whole job. In the order of each one's latest attempt."""
+        attempts: dict[tuple[str | None, str], list[Run]] = {}
+        for run in self.runs:
+            which = (None if run.is_job else run.name, run.key)
+            attempts[which] = [*attempts.pop(which, ()), run]
+        return attempts
+
+    def job_attempts(self, key: str) -> Sequence[Run]:
+        return self._attempts.get((None, key), ())
+
+    def step_attempts(self, name: str, key: str) -> Sequence[Run]:
+        return self._attempts.get((name, key), ())
+
+    @cached_property
+    def deciding_runs(self) -> list[Run]:
+        """For each job or step, and each key, the attempt that says how it stands."""
+        return [run for attempts in self._attempts.values() if (run := deciding_attempt(attempts))]
+
+    @property
+    def current_job_run(self) -> Run | None:
+        """For the job's current runId or slot."""
+        return deciding_attempt(self.job_attempts(self.job_trigger.key))
+
+    def job_run_on(self, cluster: Cluster) -> Run | None:
+        return job_runs_by_cluster(self.job_attempts(cluster.run_key)).get(cluster.token)
+
+    def step_runs_on(self, cluster: Cluster) -> list[Run]:
+        return [run for run in self.runs if run.cluster_token == cluster.token and not run.is_job]
+
+    def step_was_removed(self, name: str) -> bool:
+        return name in self.step_edits and self.step_edits[name].removed_at is not None
+
+    def with_runs(self, changed: Iterable[Run]) -> "Record":
+        """Each takes the place of its earlier value, or goes last if it is a new attempt."""
+        by_identity = {run.identity: run for run in changed}
+        if not by_identity:
+            return self
+        kept = [by_identity.pop(run.identity, run) for run in self.runs]
+        return replace(self, runs=(*kept, *by_identity.values()))
+
+    # History and status
+
+    def with_events(self, *events: Event) -> "Record":
+        return replace(self, events=(*self.events, *events)) if events else self
+
+    def history(self, log: Iterable[HistoryBatch] = ()) -> HistoryBatch:
+        """All that the record knows of the past, together with these batches from the history log."""
+        return merged([*log, self.outbox, HistoryBatch(self.runs, tuple(self.own_clusters), self.events)])
+
+    def due_for_a_plan(self) -> "Record":
+        return replace(self, status=replace(self.status, inputs=""))
 
 
-RECORD = TypeAdapter(Record)
-HEAD = TypeAdapter(Head)
-
-
-def step_outcome(run: StepRun) -> str:
-    if run.verdict == "skip":
-        return "skipped"
-    return "succeeded" if run.state == "COMPLETED" else run.state.lower().replace("_", " ")
+_NO_TRIGGER = Trigger()

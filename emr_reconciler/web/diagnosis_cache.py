@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from emr_reconciler.clock import Clock
 from emr_reconciler.deadlines import Abandoned, within
-from emr_reconciler.diagnosis.known_causes import Cause
+from emr_reconciler.diagnosis.known_causes import KnownCause
 from emr_reconciler.diagnosis.last_failure import Incident
 from emr_reconciler.state.record import Record
 
@@ -18,7 +18,7 @@ KEEP_WITHOUT_LOG, KEEP_WITH_LOG = 30, 600
 
 @dataclass(frozen=True)
 class Explanation:
-    cause: Cause | None
+    cause: KnownCause | None
     remark: str = ""
 
 
@@ -28,7 +28,7 @@ class Explanations:
         self._kept: dict[str, tuple[object, float, Explanation]] = {}  # by job flow: which failure, until when
         self._reading = threading.Lock()
 
-    def get(self, record: Record, failure: Incident, meanwhile: Cause | None) -> Explanation:
+    def get(self, record: Record, failure: Incident, meanwhile: KnownCause | None) -> Explanation:
         """Asked again at each refresh of the page, so a request that finds the reader busy needs no queue."""
         which, until, _ = self._kept.get(record.id, (None, 0, None))
         if (which != _identity(failure) or until <= self._clock.now()) and self._reading.acquire(blocking=False):

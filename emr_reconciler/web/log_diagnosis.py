@@ -22,8 +22,8 @@ def explanations(reconciler: Reconciler, connect: Callable[[], Aws]) -> Explanat
             return Explanation(found.cause, found.obstacle)
         # EMR hides some passwords. Only the manifest that gave them can tell those from any other word in a log.
         manifest = snapshot.manifests.get(record.id) if snapshot and snapshot.revision == head.revision else None
-        launch, passwords = failure.launch, found.passwords
-        if not (manifest and launch and passwords and passwords.rest_are_in(manifest, record, launch)):
+        cluster, passwords = failure.cluster, found.passwords
+        if not (manifest and cluster and passwords and passwords.rest_are_in(manifest, cluster)):
             return Explanation(replace(found.cause, excerpt=()), f"`logs {record.id}` prints the log's own words")
         excerpt = manifest.redactor.text("\n".join(found.cause.excerpt))
         return Explanation(replace(found.cause, excerpt=tuple(excerpt.split("\n"))), found.obstacle)

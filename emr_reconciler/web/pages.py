@@ -1,11 +1,11 @@
 """What the two pages show, worked out from the ledger's records."""
 
-import copy
 from dataclasses import dataclass
 
 from emr_reconciler.diagnosis.known_causes import explain
 from emr_reconciler.diagnosis.last_failure import Incident, incident
-from emr_reconciler.reports.history import History, Run, history
+from emr_reconciler.names import find_job_flow
+from emr_reconciler.reports.history import History, Row
 from emr_reconciler.reports.status import Report, report, reports, warnings
 from emr_reconciler.state.record import Record
 from emr_reconciler.web.diagnosis_cache import Explanation
@@ -48,7 +48,7 @@ class Overview:
 class Bar:
     """One step on the timeline. Positions are percentages of its width."""
 
-    step: Run
+    step: Row
     left: float
     width: float
 
@@ -89,20 +89,20 @@ def overview(view: View, query: str, show: str) -> Overview:
 
 
 def named(view: View, name: str) -> Record:
-    ledger = copy.copy(view.ledger)
-    ledger.records = dict(ledger.records)  # the loop's thread adds to the original
-    return ledger.named(name)
+    records = dict(view.ledger.records)  # the loop's thread adds to the original
+    return find_job_flow(records, name, "`status` lists them")
 
 
 def detail(view: View, record: Record) -> Detail:
-    flow, past = report(record), history(record, view.clock.now())
-    failure, explanation = incident(record), Explanation(None)
+    kept = record.history()  # the server's threads never read the store, so the history log is left out
+    flow, past = report(record), History.of(kept, view.clock.now())
+    failure, explanation = incident(record, kept), Explanation(None)
     if not failure or not failure.failed or failure.mended:
         failure = None
     else:
         stated = explain(f"{failure.reason}\n{failure.cluster_reason}")
         explanation = view.explanations.get(record, failure, stated) if view.explanations else Explanation(stated)
-    return Detail(flow, record.transient, failure, explanation, _timeline(past, record.transient), past)
+    return Detail(flow, record.is_transient, failure, explanation, _timeline(past, record.is_transient), past)
 
 
 def _matches(flow: Report, words: list[str]) -> bool:

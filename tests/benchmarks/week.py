@@ -38,7 +38,5 @@ def run_daemon(source, state, instant, parent):
             daemon.tick()
         # getrusage would report the parent's peak, which survives exec.
         peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-        parent.send(
-            (peak, sum(each.skipped for record in ledger.records.values() for each in record.triggers.values()))
-        )
+        parent.send((peak, sum(each.skipped for record in ledger.records.values() for each in record.triggers)))
     ledger.store.close()

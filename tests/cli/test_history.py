@@ -1,6 +1,11 @@
 import json
+from contextlib import closing, suppress
 
+import pytest
+
+from emr_reconciler.ledger.sqlite import SqliteStore
 from tests.support.manifests import cluster, job, step
+from tests.support.rig import Crash
 
 
 def history(world, name):
@@ -55,3 +60,63 @@ def test_no_ledger_no_such_name_and_no_past_are_each_explained(world):
     mistyped = world.cli("history", "warehose")
     assert (mistyped.code, "warehouse" in mistyped.err) == (1, True)
     assert world.cli("history", "warehouse").out == "Nothing has happened to warehouse yet.\n"
+
+
+def test_every_attempt_is_listed(world):
+    world.sim.fail_steps("load", times=2)
+    world.write(cluster(steps=[step("load", retries=2)]))
+    world.settle(passes=8)
+    listed = [(each["attempt"], each["outcome"], each["stepId"]) for each in history(world, "warehouse")["steps"]]
+    ids = [each.id for each in world.cluster.steps]
+    assert listed == [(1, "failed", ids[0]), (2, "failed", ids[1]), (3, "succeeded", ids[2])]
+
+
+def run_hourly(world, hours):
+    world.write(job(lifecycle={"schedule": "0 * * * *"}))
+    for _ in range(hours):
+        with suppress(Crash):
+            world.once()
+        world.clock.advance(3600)
+
+
+def assert_every_run_is_listed_once(world):
+    past = history(world, "nightly")
+    assert [run["clusterId"] for run in past["runs"]] == [each.id for each in world.clusters]
+    assert [each["clusterId"] for each in past["steps"]] == [each.id for each in world.clusters]
+    assert {run["outcome"] for run in past["runs"][:-1]} == {"succeeded"}
+    assert [each["action"] for each in past["actions"]].count("launch") == len(world.clusters)
+
+
+@pytest.mark.parametrize("store", ["sqlite", "s3"])
+def test_what_the_record_no_longer_holds_is_in_the_history_log(world, request, store):
+    if store == "s3":
+        request.getfixturevalue("moto_services")[0].create_bucket(Bucket="state")
+        world.state = "s3://state/emr"
+    run_hourly(world, 45)
+    assert len(world.records()["nightly"].history().clusters) < len(world.clusters) == 44
+    assert_every_run_is_listed_once(world)
+
+
+@pytest.mark.parametrize("crashes", ["before", "after"])
+def test_a_crash_beside_an_append_neither_loses_nor_repeats_history(world, monkeypatch, crashes):
+    append, calls = SqliteStore.append_history, []
+
+    def append_or_die(store, *arguments):
+        calls.append(arguments)
+        if len(calls) % 2 == 0 or crashes == "after":
+            append(store, *arguments)
+        if len(calls) % 2:
+            raise Crash
+
+    monkeypatch.setattr(SqliteStore, "append_history", append_or_die)
+    run_hourly(world, 45)
+    assert len(calls) > 3
+    assert_every_run_is_listed_once(world)
+
+
+def test_a_damaged_history_log_is_named_and_stops_no_work(world):
+    run_hourly(world, 25)
+    with closing(world.store()) as store:
+        store.append_history("nightly", "torn", "{")
+    result = world.cli("history", "nightly")
+    assert (result.code, "history entry torn is damaged" in result.err, world.once().code) == (1, True, 0)

@@ -142,7 +142,7 @@ def test_an_undelivered_alert_waits_even_past_the_recovery_and_other_services_ge
         world.settle(*both)
     assert other.titles == ["nightly needs attention", "nightly recovered"]
     [late] = receiver.messages
-    assert [line.split()[1] for line in late["message"].splitlines()] == ["failed:", "needs"]
+    assert [line.split()[1] for line in late["message"].splitlines()] == ["failed:", "recovered"]
 
 
 def test_a_mistaken_run_leaves_the_ledger_alone(world, receiver):

@@ -3,6 +3,7 @@
 import pytest
 
 from emr_reconciler.simulator import Timings
+from emr_reconciler.state.findings import Reason
 from tests.support.manifests import cluster, group, groups, step
 
 
@@ -188,3 +189,27 @@ def test_a_cluster_seen_to_have_ended_before_the_list_arrives_is_launched_in_the
     world.sim.inject("ListClusters", "error")
     world.once()
     assert len(world.clusters) == 2
+
+
+def test_a_slow_set_up_step_that_ends_its_cluster_stalls(world):
+    world.sim.step_seconds("setup", 4000)
+    world.sim.fail_steps("setup")
+    world.write(cluster(steps=[step("setup", run="perCluster", actionOnFailure="TERMINATE_CLUSTER")]))
+    world.settle(passes=8, every=5000)
+    assert (len(world.clusters), Reason.LAUNCHES_STALLED in world.codes("warehouse")) == (3, True)
+
+
+def joining(*args):
+    return {"bootstrapActions": [{"scriptBootstrapAction": {"path": "s3://code/join.sh", "args": list(args)}}]}
+
+
+@pytest.mark.parametrize(
+    ("whole", "cut"),
+    [({"applications": ["Spark", "Hive"]}, {"applications": ["Spark"]}), (joining("a", "b"), joining("a"))],
+)
+def test_a_list_that_is_cut_short_waits_before_it_replaces_the_cluster(world, whole, cut):
+    world.apply(cluster(lifecycle={"replace": "recreate"}, **whole))
+    world.write(cluster(lifecycle={"replace": "recreate"}, **cut))
+    with world.writes() as operations:
+        world.once()
+    assert operations == []

@@ -2,11 +2,13 @@
 
 import json
 import socket
+from unittest import mock
 
 import pytest
 import structlog
 
 from emr_reconciler.aws import session
+from emr_reconciler.controller import visit
 from emr_reconciler.controller.daemon import Daemon
 from emr_reconciler.sources.location import open_source
 from tests.support.git import Repo
@@ -157,3 +159,33 @@ def test_a_strangers_cluster_that_cannot_be_described_stops_nothing(world):
     world.sim.inject("DescribeCluster", "error", times=3)
     world.write(cluster())
     assert (world.once().code, world.cluster.name) == (0, "warehouse")
+
+
+def test_an_unforeseen_error_in_one_job_flow_spares_the_others(world):
+    def plan(manifest, *rest, real=visit.plan):
+        if manifest.id == "a":
+            raise KeyError("RequestedInstanceCount")
+        return real(manifest, *rest)
+
+    world.write(cluster("a"), cluster("b"))
+    daemon = Daemon(world.reconciler())
+    with mock.patch.object(visit, "plan", plan):
+        for _ in range(6):
+            daemon.tick()
+    daemon.reconciler.ledger.store.close()
+    assert world.live() == ["b"]
+
+
+def test_a_replica_at_an_older_commit_gives_the_lock_to_one_that_can_work(world, tmp_path):
+    repo = Repo(tmp_path / "repo")
+    repo.commit({"warehouse.yaml": as_text(cluster())})
+    older = repo.git("rev-parse", "HEAD")
+    newer = repo.commit({"warehouse.yaml": as_text(cluster(tags={"a": "1"}))})
+    world.cli("reconcile", repo.url, "--ref", newer, "--once")
+    behind, ahead = (Daemon(world.reconciler(source=open_source(repo.url, ref=ref))) for ref in (older, newer))
+    for _ in range(6):
+        behind.tick()
+        ahead.tick()
+    for daemon in (behind, ahead):
+        daemon.reconciler.ledger.store.close()
+    assert (ahead.standby, ahead.passes > 0) == (None, True), behind.error

@@ -2,6 +2,7 @@
 
 import pytest
 
+from emr_reconciler.state.findings import Reason
 from tests.support.manifests import cluster, job, step
 
 TWO = [step("first"), step("second")]
@@ -25,7 +26,7 @@ def test_editing_a_job_that_succeeded_only_names_run_id(world):
     world.apply(job())
     world.write(job(steps=TWO))
     world.assert_quiet()
-    assert "runId" in world.findings("nightly")
+    assert Reason.EDITED_AFTER_RUN in world.codes("nightly")
 
 
 @pytest.mark.parametrize("fate", ["failed", "cancelled", "interrupted"])
@@ -155,3 +156,12 @@ def test_a_job_whose_cluster_died_gives_emrs_reason(world):
     world.apply(job())
     world.sim.kill(world.cluster.id)
     assert "INSTANCE_FAILURE" in world.settle().out
+
+
+def test_a_job_whose_step_a_person_cancelled_before_it_started_is_not_launched_again(world):
+    world.write(job())
+    world.once()
+    world.clock.advance(120)
+    world.sim.call("CancelSteps", ClusterId=world.cluster.id, StepIds=[world.cluster.steps[0].id])
+    result = world.settle(passes=8)
+    assert (world.started(), len(world.clusters), result.code) == ([], 1, 3)

@@ -10,6 +10,7 @@ import pytest
 from emr_reconciler.controller.daemon import Daemon
 from emr_reconciler.ledger.sqlite import SqliteStore
 from emr_reconciler.sources.location import open_source
+from emr_reconciler.state.findings import Reason
 from emr_reconciler.workers import Lane
 from tests.support.git import Repo
 from tests.support.manifests import as_text, cluster, job, step
@@ -105,7 +106,7 @@ def test_a_broken_template_stops_no_schedule_and_hides_no_failure(world, broken)
     assert an_hour_of_cron(world).code == 1
     assert ran(world) == ["simulator:fail", "new job", "nightly 09"]
     assert (world.status("warehouse").health, world.status("nightly").sync) == ("failed", "unknown")
-    assert "its last valid version" in world.findings("nightly")
+    assert Reason.LAST_VALID_VERSION in world.codes("nightly")
     assert world.cluster.tags["team"] == "data"
 
     world.write(TEMPLATE)
@@ -148,7 +149,7 @@ def test_nothing_is_terminated_on_a_version_that_may_have_been_reverted(world, t
     world.apply(cluster(steps=steps, **edit))
     world.write_file("warehouse.yaml", "kind: [") if trouble == "broken" else world.source.rename(tmp_path / "away")
     an_hour_of_cron(world)
-    assert (world.cluster.state, "waits until the source" in world.findings("warehouse")) == ("WAITING", True)
+    assert (world.cluster.state, Reason.AWAITS_SOURCE in world.codes("warehouse")) == ("WAITING", True)
     world.write(cluster(steps=steps, **edit)) if trouble == "broken" else (tmp_path / "away").rename(world.source)
     world.settle()
     assert world.clusters[0].state == "TERMINATED"
@@ -239,7 +240,7 @@ def test_a_run_that_fails_while_its_version_cannot_be_had_is_reported(world):
     world.once()
     world.write_file("nightly.yaml", "kind: [")
     an_hour_of_cron(world)
-    assert world.findings("nightly").count("failed: its last run went wrong") == 1
+    assert world.codes("nightly").count(Reason.RUN_FAILED) == 1
 
 
 def test_an_empty_mount_point_is_reported_to_have_stopped_the_schedules(world):

@@ -140,3 +140,19 @@ def test_two_hosts_share_an_s3_ledger(world, moto_services):
     with world.writes() as operations:
         assert world.once("--state", "s3://missing/emr").code == 1
     assert operations == []
+
+
+@pytest.mark.parametrize("end", ["idle", "killed"])
+def test_a_stale_ledger_reads_the_steps_of_a_cluster_that_has_ended_since(world, end):
+    policy = {"idleTimeout": 3600} if end == "idle" else None
+    world.apply(cluster(autoTerminationPolicy=policy, steps=[step("a")]))
+    backup = world.state.read_bytes()
+    world.apply(cluster(autoTerminationPolicy=policy, steps=[step("a"), step("b")]))
+    if end == "killed":
+        world.sim.kill(world.cluster.id)
+    world.settle(every=1500)
+    assert world.started() == ["a", "b"]
+    world.lose_ledger()
+    world.state.write_bytes(backup)
+    world.settle()
+    assert world.started() == ["a", "b"]

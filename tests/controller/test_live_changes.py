@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.manifests import cluster, fleet, fleets, group, groups, job, step
+from tests.support.manifests import cluster, fleet, fleets, group, groups, site, step
 
 
 def managed(maximum, unit="Instances", **more):
@@ -24,16 +24,6 @@ def automatic(maximum):
     return {"constraints": {"minCapacity": 2, "maxCapacity": maximum}, "rules": [rule]}
 
 
-def counts(world):
-    listed = world.sim.call("ListInstanceGroups", ClusterId=world.cluster.id)["InstanceGroups"]
-    return {
-        each.get("Name") if each["InstanceGroupType"] == "TASK" else each["InstanceGroupType"]: each[
-            "RequestedInstanceCount"
-        ]
-        for each in listed
-    }
-
-
 def edit(world, manifest):
     """The writes that the edit causes. Once they are done, nothing more is."""
     with world.writes() as operations:
@@ -52,7 +42,7 @@ def test_console_changes_are_reported_and_put_back_and_their_own_tag_stays(world
     assert all(line in shown for line in ("terminationProtected: false -> true", "tags.team: x -> data", "9 -> 2"))
     assert world.once().out.count("update:") == 3
     assert (world.cluster.protected, world.cluster.tags["team"], world.cluster.tags["theirs"]) == (True, "data", "y")
-    assert counts(world)["CORE"] == 2
+    assert world.counts()["CORE"] == 2
 
 
 @pytest.mark.parametrize(
@@ -124,7 +114,7 @@ def test_task_groups_are_added_and_emptied_and_other_peoples_are_left(world):
     theirs = {"Name": "theirs", "InstanceRole": "TASK", "InstanceType": "m5.xlarge", "InstanceCount": 7}
     world.sim.call("AddInstanceGroups", JobFlowId=world.cluster.id, InstanceGroups=[theirs])
     assert edit(world, with_tasks(group("TASK", 3, "new"))) == ["AddInstanceGroups", "ModifyInstanceGroups"]
-    assert counts(world) == {"MASTER": 1, "CORE": 2, "old": 0, "new": 3, "theirs": 7}
+    assert world.counts() == {"MASTER": 1, "CORE": 2, "old": 0, "new": 3, "theirs": 7}
     assert "instanceGroups[task:new].instanceType" in world.apply(with_tasks(group("TASK", 3, "new", "r5.xlarge"))).out
 
 
@@ -161,7 +151,7 @@ def test_a_resize_waits_for_the_cluster_to_be_ready(world):
     world.write(cluster(instances={"instanceCount": 5}))
     assert (world.once().code, world.sim.count("ModifyInstanceGroups")) == (0, 0)
     world.settle()
-    assert counts(world)["CORE"] == 4
+    assert world.counts()["CORE"] == 4
 
 
 def test_a_cluster_that_ends_between_plan_and_call_is_no_failure(world):
@@ -219,42 +209,14 @@ def test_a_reconfiguration_that_rolls_back_does_not_restart_daemons_for_ever(wor
     assert (world.settle().code, world.sim.count("ModifyInstanceGroups")) == (0, 2)
 
 
-def around_a_resize(**resize):
-    return [step("before"), {"name": "grow", "resize": {"group": "core", "instanceCount": 6, **resize}}, step("after")]
+def test_a_fleet_reconfiguration_is_sent_once_whether_or_not_it_is_rolled_back(world):
+    def with_site(value):
+        types = [{"instanceType": "m5.xlarge", "configurations": site(a=value)}]
+        return cluster(instances=fleets(fleet("CORE", 1, instanceTypeConfigs=types)))
 
-
-@pytest.mark.parametrize("kind", [cluster, job])
-def test_a_resize_step_runs_between_its_neighbours(world, kind):
-    world.write(kind("etl", steps=around_a_resize()))
-    assert world.settle(passes=20, every=50).code == 0
-    before, after = world.cluster.steps
-    [resize] = [call for call in world.sim.calls if call.operation == "ModifyInstanceGroups"]
-    assert before.started_at + 60 <= resize.at <= after.started_at - 120
-    assert world.status("etl").health == ("healthy" if kind is cluster else "succeeded")
-
-
-def test_a_resize_step_stands_until_the_declared_count_is_edited(world):
-    world.write(cluster(steps=around_a_resize()))
-    world.settle(passes=6)
-    world.assert_quiet()
-    assert counts(world)["CORE"] == 6
-    world.apply(cluster(steps=around_a_resize(), instances={"instanceCount": 4}))
-    assert counts(world)["CORE"] == 3
-
-
-@pytest.mark.parametrize(
-    ("choice", "started", "finding"),
-    [
-        ("fail", ["before"], "step 'grow' failed"),
-        ("wait", ["before"], "is resizing"),
-        ("continue", ["before", "after"], "suspended"),
-    ],
-)
-def test_on_arrested(world, choice, started, finding):
-    world.sim.arrest_resizes()
-    world.write(cluster(steps=around_a_resize(onArrested=choice)))
-    world.settle(passes=8)
-    assert (world.started(), world.sim.count("ModifyInstanceGroups")) == (started, 1)
-    assert finding in world.findings("warehouse")
-    world.cli("resolve", "warehouse", "--retry")
-    assert (world.settle(passes=6).code, world.started()) == (0, ["before", "after"])
+    world.apply(with_site("1"))
+    assert (world.apply(with_site("2")).code, world.sim.count("ModifyInstanceFleet")) == (0, 1)
+    world.sim.fail_reconfigurations(None)
+    world.write(with_site("3"))
+    world.settle(every=20)
+    assert (world.settle(passes=12).code, world.sim.count("ModifyInstanceFleet")) == (3, 2)

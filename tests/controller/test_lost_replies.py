@@ -5,6 +5,7 @@ from unittest import mock
 import pytest
 
 from emr_reconciler.aws.emr import Emr
+from emr_reconciler.emr.operations import Operation
 from tests.support.manifests import cluster, job, step
 
 UNANSWERED = ["lose_reply", "error_after"]
@@ -120,5 +121,26 @@ def test_one_answer_that_a_cluster_is_unknown_launches_no_second(world):
 
 
 def says_it_is_unknown(emr, seen, part, settled_step=None):
-    yield "DescribeCluster"
+    yield Operation.DESCRIBE_CLUSTER
     seen.read[part] = 0
+
+
+def test_a_twin_whose_tags_are_removed_is_no_longer_reported(world):
+    world.apply(cluster())
+    twin = world.sim.call("RunJobFlow", **world.sent("RunJobFlow")[0])["JobFlowId"]
+    assert "or remove its emr-reconciler tags" in world.settle().out
+    world.sim.call("RemoveTags", ResourceId=twin, TagKeys=list(world.cluster.tags))
+    world.clock.advance(3600)
+    world.assert_quiet()
+
+
+def test_a_late_twin_is_not_terminated_with_the_job_flows_cluster(world):
+    world.sim.inject("RunJobFlow", "lose_reply")
+    world.sim.list_lag = 3000
+    world.write(cluster())
+    result = world.settle(passes=20)
+    world.sim.clear_faults()
+    assert "we never touch it" in result.out
+    world.apply(cluster(lifecycle={"state": "absent"}))
+    world.settle()
+    assert [each.state for each in world.clusters] == ["WAITING", "TERMINATED"]

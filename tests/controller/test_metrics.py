@@ -46,7 +46,7 @@ def test_a_daemons_metrics_agree_with_what_emr_saw(world, exposition):
     for operation in ("RunJobFlow", "ListClusters", "DescribeCluster"):
         assert got[f"emr_calls_total {operation}"] == world.sim.count(operation)
     assert got["pass_duration_seconds_count"] == got["passes_total succeeded"] >= 30
-    assert got["audit_age_seconds"] == now - min(world.records()[id].audited_at for id in "ab") > 0
+    assert got["audit_age_seconds"] == now - min(world.records()[id].cluster.audited_at for id in "ab") > 0
     assert now - 30 <= got["last_good_fetch_timestamp_seconds"] <= now
 
 

@@ -3,8 +3,10 @@
 import math
 import threading
 from contextlib import closing
+from unittest import mock
 
 import pytest
+from pydantic import TypeAdapter
 
 from emr_reconciler.aws.emr import Emr
 from emr_reconciler.aws.session import Aws
@@ -14,7 +16,7 @@ from emr_reconciler.controller.daemon import Daemon
 from emr_reconciler.ledger.sqlite import SqliteStore
 from emr_reconciler.ledger.store import StoreError
 from emr_reconciler.manifest.job_code import JobFile
-from emr_reconciler.state.record import HEAD
+from emr_reconciler.state.head import Head
 from emr_reconciler.workers import Lane
 from tests.support.http import fetch
 from tests.support.manifests import cluster, job, step
@@ -226,7 +228,7 @@ def test_nor_is_a_wait_between_two_passes(world, monkeypatch):
 
     def sleep(stop, seconds):
         world.clock.advance(seconds - 1)
-        head = HEAD.validate_json(store.read_all()["head"].body)
+        head = TypeAdapter(Head).validate_json(store.read_all()["head"].body)
         beside.append(world.clock.now() <= head.next_look_at)
         return False
 
@@ -267,3 +269,26 @@ def test_a_quiet_daemon_seldom_writes_the_head(world, monkeypatch):
     with monitored(world) as (daemon, _):
         run_for(daemon, 3600)
     assert written.count("head") <= 32
+
+
+def waiting(world, *options):
+    """`reconcile --wait`, and whether it was still waiting after six hours."""
+    deadline, real = world.clock.now() + 6 * 3600, threading.Event.wait
+
+    def wait(event, timeout=None):
+        if timeout != 600:
+            return real(event, timeout)
+        world.clock.advance(timeout)
+        return world.clock.now() > deadline
+
+    with mock.patch.object(threading.Event, "wait", wait):
+        result = world.cli("reconcile", world.source, "--wait", "--interval", "10m", *options)
+    return result, world.clock.now() > deadline
+
+
+def test_wait_returns_when_only_a_person_can_end_a_job(world):
+    world.write(job(protected=True))
+    world.once()
+    world.sim.call("SetKeepJobFlowAliveWhenNoSteps", JobFlowIds=[world.cluster.id], KeepJobFlowAliveWhenNoSteps=True)
+    result, timed_out = waiting(world)
+    assert (result.code, timed_out) == (3, False), world.findings("nightly")

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from emr_reconciler.state.findings import Reason
 from tests.support.manifests import cluster, job, step
 
 
@@ -88,7 +89,7 @@ def test_editing_or_losing_the_schedule_runs_nothing(world, kind):
     world.apply(scheduled(kind, "5 * * * *", "x"))
     world.apply(scheduled(kind, None, "x", zone=None))
     assert ran(world) == ["x"]
-    assert "no longer has a schedule" in world.findings("etl")
+    assert Reason.SCHEDULE_REMOVED in world.codes("etl")
 
 
 @both
@@ -105,13 +106,54 @@ def test_a_lost_ledger_runs_no_slot_again_and_holds_nothing(world, kind):
 @both
 def test_the_record_stays_bounded(world, kind):
     world.write(scheduled(kind, "0 * * * *"))
-    reconciler, sizes = world.reconciler(narrate=False), []
+    reconciler, peaks = world.reconciler(narrate=False), []
     reconciler.ledger.store.acquire("test")
     for _ in range(3):
+        sizes = []
         for _ in range(55):
             reconciler.once()
             world.clock.advance(3600)
-        sizes.append(len(reconciler.ledger.records["etl"].encode()))
+            sizes.append(len(world.documents()["jobflows/etl"]))
+        peaks.append(max(sizes))
     reconciler.ledger.store.close()
     assert world.sim.count("RunJobFlow" if kind is job else "AddJobFlowSteps") == 164
-    assert sizes[2] <= sizes[1] + 50 < 30_000
+    assert peaks[2] <= peaks[1] + 50 < 40_000
+
+
+@pytest.mark.parametrize("kind", [job, cluster])
+def test_a_slot_that_fails_after_the_next_is_due_is_reported(world, kind):
+    world.go_to("2027-03-01T12:55Z")
+    world.sim.step_seconds("work", 4000)
+    world.sim.fail_steps("work")
+    hourly = {"schedule": "0 * * * *"}
+    world.write(job("etl", lifecycle=hourly) if kind is job else cluster("etl", steps=[step("work", **hourly)]))
+    results = []
+    for _ in range(30):
+        results.append(world.once())
+        world.clock.advance(600)
+    assert sum(state == "FAILED" for each in world.clusters for _, state in world.steps(each)) >= 3
+    assert (results[-1].code, world.cli("resolve", "etl", "--skip").code, world.once().code) == (3, 0, 0)
+
+
+def test_a_slot_that_waits_is_not_lost_silently_when_the_schedule_is_edited(world):
+    world.go_to("2027-03-01T12:55Z")
+    world.sim.fail_launches(times=1)
+    world.write(job(steps=[step("work", "${{ slot.date }}")], lifecycle={"schedule": "0 13 * * *"}))
+    world.settle(passes=3)
+    world.apply(job(steps=[step("work", "${{ slot.date }}")], lifecycle={"schedule": "0 12 * * *"}))
+    kinds = [event.kind for event in world.records()["nightly"].events]
+    assert "skipped" in kinds
+
+
+@pytest.mark.parametrize("kind", [job, cluster])
+def test_hourly_cron_reports_an_hourly_slot_that_failed(world, kind):
+    world.go_to("2027-03-01T12:01Z")
+    world.sim.fail_steps("work")
+    hourly = {"schedule": "0 * * * *"}
+    world.write(job("etl", lifecycle=hourly) if kind is job else cluster("etl", steps=[step("work", **hourly)]))
+    results = []
+    for _ in range(5):
+        world.clock.advance(3600)
+        results.append(world.once())
+    assert sum(state == "FAILED" for each in world.clusters for _, state in world.steps(each)) == 3
+    assert (results[-1].code, world.cli("resolve", "etl", "--skip").code, world.once().code) == (3, 0, 0)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.manifests import cluster, group, groups, step
+from tests.support.manifests import cluster, group, groups, site, step
 
 TYPED, STORED = "typed-hunter2", "stored-s3cr3t"
 
@@ -80,3 +80,41 @@ def test_a_missing_secret_launches_nothing_and_is_named(world, moto_services):
     result = world.once()
     assert (result.code, world.clusters) == (1, [])
     assert "cannot read the secret 'prod/hive'" in result.err
+
+
+STORED = "stored-s3cr3t"
+
+
+def ledger_text(world):
+    return "".join(world.documents().values())
+
+
+def configured(lifecycle=None, **properties):
+    return cluster(instances=groups(group("CORE", 2, configurations=site(**properties))), lifecycle=lifecycle)
+
+
+@pytest.mark.parametrize("after", [{"a": "1"}, {"a": "1", "dsn": "none"}])
+def test_a_secret_that_leaves_a_groups_configuration_is_not_shown(world, moto_services, after):
+    moto_services[1].create_secret(Name="prod/dsn", SecretString=STORED)
+    world.apply(configured(a="1", dsn="${{ secrets.prod/dsn }}"))
+    world.write(configured(**after))
+    shown = world.plan().text
+    world.once()
+    assert (STORED in shown, STORED in ledger_text(world)) == (False, False)
+
+
+def test_a_typed_password_that_was_edited_since_is_not_shown_in_its_steps_failure(world):
+    world.sim.fail_steps("load", times=1, message="bad login typed-hunter2")
+    world.write(cluster(steps=[step("load", "--password", "typed-hunter2")]))
+    world.once()
+    world.clock.advance(1800)
+    world.write(cluster(steps=[step("load", "--password", "the-right-one")]))
+    world.once()
+    assert "typed-hunter2" not in ledger_text(world)
+
+
+def test_a_new_password_whose_reply_is_lost_is_not_said_to_have_had_no_effect(world):
+    world.apply(configured(password="the-first-one"))
+    world.sim.inject("ModifyInstanceGroups", "lose_reply")
+    result = world.apply(configured(password="the-second-one"))
+    assert (result.code, world.sim.count("ModifyInstanceGroups")) == (0, 1), result.text

@@ -4,6 +4,7 @@ import tracemalloc
 import pytest
 
 from emr_reconciler.sources.location import open_source
+from emr_reconciler.state.findings import Reason
 from tests.support.git import Repo
 from tests.support.manifests import as_text, cluster, job
 
@@ -75,7 +76,7 @@ def test_an_edit_to_the_file_is_an_edit_to_the_step(world, s3):
     world.write_file("load.hql", "polished")
     world.settle(*STAGING)
     assert len(world.steps()) == 2
-    assert "runId" in world.findings("warehouse")
+    assert Reason.EDITED_AFTER_RUN in world.codes("warehouse")
 
 
 def test_another_staging_prefix_is_no_edit(world, s3):

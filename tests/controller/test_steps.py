@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.support.manifests import cluster, step
+from emr_reconciler.simulator import step_calls
+from emr_reconciler.state.findings import Reason
+from tests.support.manifests import cluster, job, mrjob, step
 
 
 def test_an_appended_step_is_sent_once_and_an_outsiders_is_left_alone(world):
@@ -18,7 +20,7 @@ def test_editing_a_step_that_succeeded_names_run_id_and_each_run_id_runs_once(wo
     world.apply(cluster(steps=[step("a")]))
     world.write(cluster(steps=[step("a", "edited")]))
     world.assert_quiet()
-    assert "runId" in world.findings("warehouse")
+    assert Reason.EDITED_AFTER_RUN in world.codes("warehouse")
     for run_id in ("2", "3", "2", None):
         world.apply(cluster(steps=[step("a", "edited", runId=run_id)]))
     assert world.started() == ["a"] * 3
@@ -171,3 +173,26 @@ def test_a_failed_mrjob_starts_again_from_its_first_stage_once_edited(world):
     assert world.apply(cluster(steps=[mrjob("--mended")])).code == 0
     world.apply(cluster(steps=[mrjob("--edited-after-success")]))
     assert world.started() == ["count (1/2)", "count (2/2)"] * 2
+
+
+def test_adding_a_stage_to_an_mrjob_that_succeeded_does_not_run_it_again(world):
+    assert world.apply(cluster(steps=[mrjob([["mapper", "reducer"], ["mapper", "reducer"]])])).code == 0
+    world.apply(cluster(steps=[mrjob([["mapper", "reducer"], ["mapper", "reducer"], ["mapper", "reducer"]])]))
+    assert world.started() == ["count (1/2)", "count (2/2)"]
+
+
+@pytest.mark.parametrize("kind", [job, cluster])
+def test_raising_the_timeout_of_a_step_that_timed_out_is_an_edit(world, kind):
+    world.sim.step_seconds("work", 900)
+    world.write(kind("etl", steps=[step("work", timeout="2m")]))
+    assert "edit it, or run" in world.settle(passes=6).out
+    world.write(kind("etl", steps=[step("work", timeout="2h")]))
+    assert world.settle(passes=8).code == 0
+
+
+def test_a_step_that_cannot_be_cancelled_is_reported(world, monkeypatch):
+    monkeypatch.setattr(step_calls, "_cancel", lambda cluster, step_id: "No such luck.")
+    world.sim.step_seconds("slow", 86_400)
+    world.write(cluster(steps=[step("slow", timeout="10m")]))
+    result = world.settle(passes=12)
+    assert (result.code, "No such luck" in result.out) == (3, True)

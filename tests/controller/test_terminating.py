@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.manifests import cluster, step
+from tests.support.manifests import cluster, job, step
 
 ABSENT = {"state": "absent"}
 
@@ -14,19 +14,15 @@ def many(count, **spec):
     return [cluster(f"c{number}", logUri=f"s3://logs/{number}", **spec) for number in range(count)]
 
 
-def live(world):
-    return sorted(each.name for each in world.clusters if not each.state.startswith("TERMINAT"))
-
-
 def test_absent_waits_for_anyones_steps(world):
     world.apply(cluster())
     world.sim.step_seconds("theirs", 5000)
     world.add_foreign_steps("theirs")
     assert world.apply(cluster(lifecycle=ABSENT)).code == 0
     result = world.settle(every=1000)
-    assert (result.code, live(world)) == (3, ["warehouse"])
+    assert (result.code, world.live()) == (3, ["warehouse"])
     assert "overdue" in result.out
-    assert (world.settle(every=1000).code, live(world), world.steps()) == (0, [], [("theirs", "COMPLETED")])
+    assert (world.settle(every=1000).code, world.live(), world.steps()) == (0, [], [("theirs", "COMPLETED")])
     world.assert_quiet()
 
 
@@ -34,9 +30,9 @@ def test_drain_timeout_bounds_the_wait(world):
     world.sim.step_seconds("slow", 86_400)
     world.apply(cluster(steps=[step("slow")]))
     world.apply(cluster(steps=[step("slow")], lifecycle=ABSENT | {"drainTimeout": "20m"}))
-    assert live(world) == ["warehouse"]
+    assert world.live() == ["warehouse"]
     world.settle()
-    assert live(world) == []
+    assert world.live() == []
 
 
 def test_a_step_that_arrives_just_before_the_call_is_seen(world):
@@ -44,7 +40,7 @@ def test_a_step_that_arrives_just_before_the_call_is_seen(world):
     world.write(cluster(lifecycle=ABSENT))
     world.sim.before("ListSteps", lambda: world.sim.before("DescribeCluster", lambda: world.add_foreign_steps("late")))
     world.once()
-    assert (live(world), world.sim.count("TerminateJobFlows")) == (["warehouse"], 0)
+    assert (world.live(), world.sim.count("TerminateJobFlows")) == (["warehouse"], 0)
 
 
 @pytest.mark.parametrize("declared", [True, None])
@@ -64,20 +60,20 @@ def test_present_again_launches_again(world):
     world.apply(cluster(steps=[step("a")]))
     world.apply(cluster(steps=[step("a")], lifecycle=ABSENT))
     world.apply(cluster(steps=[step("a")]))
-    assert (len(world.clusters), live(world), world.started()) == (2, ["warehouse"], ["a"])
+    assert (len(world.clusters), world.live(), world.started()) == (2, ["warehouse"], ["a"])
 
 
 def test_a_removed_manifest_is_an_orphan_until_pruned_after_the_grace(world):
     world.apply(*many(2))
     world.remove("c0")
     result = world.settle()
-    assert (result.code, live(world)) == (3, ["c0", "c1"])
+    assert (result.code, world.live()) == (3, ["c0", "c1"])
     world.once("--prune")
     world.clock.advance(100)
     world.once("--prune")
-    assert live(world) == ["c0", "c1"]
+    assert world.live() == ["c0", "c1"]
     world.clock.advance(30)
-    assert (world.once("--prune").code, live(world)) == (0, ["c1"])
+    assert (world.once("--prune").code, world.live()) == (0, ["c1"])
 
 
 def test_the_grace_starts_again_each_time_a_file_comes_back(world):
@@ -89,14 +85,14 @@ def test_the_grace_starts_again_each_time_a_file_comes_back(world):
         world.write(many(1)[0])
         world.once("--prune")
         world.clock.advance(100)
-    assert live(world) == ["c0", "c1"]
+    assert world.live() == ["c0", "c1"]
 
 
 def test_of_three_pruned_the_protected_one_stays_protected(world):
     world.apply(*many(3), cluster("safe", protected=True))
     world.remove("c0", "c1", "safe")
     result = world.settle("--prune")
-    assert (result.code, live(world), world.sim.count("SetTerminationProtection")) == (3, ["c2", "safe"], 0)
+    assert (result.code, world.live(), world.sim.count("SetTerminationProtection")) == (3, ["c2", "safe"], 0)
 
 
 def test_one_broken_file_stops_pruning_and_spares_the_rest(world):
@@ -104,7 +100,7 @@ def test_one_broken_file_stops_pruning_and_spares_the_rest(world):
     world.write(*many(20, tags={"edit": "yes"}))
     world.write_file("c7.yaml", "apiVersion: emr-reconciler/v1\nkind: JobFlow\nmetadata:\n  name: c7\n spec: {}\n")
     result = world.settle("--prune")
-    assert (result.code, len(live(world))) == (1, 20)
+    assert (result.code, len(world.live())) == (1, 20)
     assert "c7.yaml:5:2:" in result.err
     assert sum("edit" in each.tags for each in world.clusters) == 19
 
@@ -113,11 +109,11 @@ def test_an_empty_or_missing_source_ends_nothing_and_the_named_way_works(world):
     world.apply(cluster())
     world.remove("warehouse")
     result = world.settle("--prune")
-    assert (result.code, live(world)) == (3, ["warehouse"])
+    assert (result.code, world.live()) == (3, ["warehouse"])
     assert "`lifecycle.state: absent`" in result.out
     world.source.rmdir()
-    assert (world.settle("--prune").code, live(world)) == (1, ["warehouse"])
-    assert (world.apply(cluster(lifecycle=ABSENT)).code, live(world)) == (0, [])
+    assert (world.settle("--prune").code, world.live()) == (1, ["warehouse"])
+    assert (world.apply(cluster(lifecycle=ABSENT)).code, world.live()) == (0, [])
 
 
 def test_nine_of_ten_gone_needs_approval_of_exactly_that_set(world):
@@ -126,9 +122,9 @@ def test_nine_of_ten_gone_needs_approval_of_exactly_that_set(world):
     stale = re.search(r"`approve (\w+)`", world.settle("--prune").out)[1]
     world.remove("c8")
     result = world.settle("--prune")
-    assert (result.code, len(live(world)), world.cli("approve", stale).code) == (3, 10, 1)
+    assert (result.code, len(world.live()), world.cli("approve", stale).code) == (3, 10, 1)
     assert world.cli("approve", re.search(r"`approve (\w+)`", result.out)[1]).code == 0
-    assert (world.settle("--prune").code, live(world)) == (0, ["c9"])
+    assert (world.settle("--prune").code, world.live()) == (0, ["c9"])
 
 
 def test_an_approval_does_not_outlive_its_cause(world):
@@ -139,7 +135,7 @@ def test_an_approval_does_not_outlive_its_cause(world):
         if approving:
             world.cli("approve", digest)
             world.apply(*many(5), options=["--prune"])
-    assert len(live(world)) == 5
+    assert len(world.live()) == 5
 
 
 def test_replacements_and_prunes_count_together(world):
@@ -167,9 +163,9 @@ def test_a_cluster_whose_manifest_this_ledger_never_saw_needs_approval(world):
     world.remove("c0")
     world.approve("--prune")
     result = world.settle("--prune")
-    assert live(world) == ["c0", "c1"]
+    assert world.live() == ["c0", "c1"]
     world.cli("approve", re.search(r"`approve (\w+)`", result.out)[1])
-    assert (world.settle("--prune").code, live(world)) == (0, ["c1"])
+    assert (world.settle("--prune").code, world.live()) == (0, ["c1"])
 
 
 def test_another_owners_cluster_of_the_same_name_is_never_touched(world):
@@ -178,3 +174,47 @@ def test_another_owners_cluster_of_the_same_name_is_never_touched(world):
     world.apply(cluster())
     world.apply(cluster(lifecycle=ABSENT), options=["--prune"])
     assert [each.state for each in world.clusters] == ["WAITING", "TERMINATED"]
+
+
+@pytest.mark.parametrize(
+    "edit", [{"lifecycle": {"state": "absent"}}, {"lifecycle": {"replace": "recreate"}, "releaseLabel": "emr-7.12.0"}]
+)
+def test_a_timeout_still_holds_while_a_cluster_drains(world, edit):
+    world.sim.step_seconds("hangs", 30 * 86_400)
+    steps = [step("hangs", timeout="30m")]
+    world.apply(cluster(steps=steps))
+    world.write(cluster(steps=steps, **edit))
+    world.settle(passes=12, every=900)
+    assert world.clusters[0].state == "TERMINATED"
+
+
+def test_clusters_that_await_approval_stay_when_one_of_the_set_ends_by_itself(world):
+    world.sim.step_seconds("work", 3000)
+    world.apply(cluster("kept"), job(), *(cluster(f"c{n}", logUri=f"s3://logs/{n}") for n in range(3)))
+    world.remove("nightly", "c0", "c1", "c2")
+    assert world.settle("--prune").out.count("`approve ") == 4
+    world.settle("--prune", passes=10)
+    assert world.live() == ["c0", "c1", "c2", "kept"]
+
+
+def test_plan_counts_a_termination_that_waits_for_a_step_as_a_change(world):
+    world.sim.step_seconds("slow", 3000)
+    world.apply(cluster(steps=[step("slow")]))
+    world.write(cluster(steps=[step("slow")], lifecycle={"state": "absent"}))
+    result = world.plan("--exit-code")
+    assert (result.code, "No changes" in result.out) == (4, False), result.out
+
+
+def test_plan_counts_a_prune_that_waits_for_its_grace_as_a_change(world):
+    world.apply(cluster(), cluster("kept", logUri="s3://logs/kept"))
+    world.remove("warehouse")
+    result = world.plan("--prune", "--exit-code")
+    assert (result.code, "No changes" in result.out) == (4, False), result.out
+
+
+def test_protection_that_is_ignored_and_was_lifted_by_hand_does_not_block(world):
+    ignore = {"ignore": ["instances.terminationProtected"]}
+    world.apply(cluster(protected=True, lifecycle=ignore))
+    world.sim.call("SetTerminationProtection", JobFlowIds=[world.cluster.id], TerminationProtected=False)
+    result = world.apply(cluster(protected=False, lifecycle=ignore | {"state": "absent"}))
+    assert (result.code, world.live()) == (0, []), result.out

@@ -13,8 +13,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from emr_reconciler.errors import UserError
 from emr_reconciler.ledger.store import Stored
-from emr_reconciler.planning import verdicts
+from emr_reconciler.planning.update.operator import Busy, resolve
 from emr_reconciler.simulator import ServiceError
+from emr_reconciler.state.run import Resolution, RunState
 from tests.support.manifests import cluster, job, step
 from tests.support.rig import MemorySource, MemoryStore, Rig
 
@@ -201,7 +202,7 @@ class History(RuleBasedStateMachine):
         if (
             self.rig.once()
             and key in documents
-            and '"SENDING"' not in documents[key].body
+            and '"sending"' not in documents[key].body
             and not self._unanswered(name)
         ):
             if harm == "deleted":
@@ -229,9 +230,11 @@ class History(RuleBasedStateMachine):
         """As a careful operator would: a cluster's failure is tried again, and whatever may have run is skipped."""
         ledger = self.rig.ledger()
         if record := ledger.records.get(name):
-            doubtful = record.transient or any(run.state == "UNKNOWN" for run in record.steps)
-            with suppress(UserError, verdicts.Busy):
-                ledger.save(verdicts.resolve(record, "skip" if doubtful else "retry", None, self.rig.clock.now())[0])
+            doubtful = record.is_transient or any(run.state is RunState.UNKNOWN for run in record.deciding_runs)
+            with suppress(UserError, Busy):
+                ledger.save(
+                    resolve(record, Resolution.SKIP if doubtful else Resolution.RETRY, None, self.rig.clock.now())[0]
+                )
                 self.retries_granted[name] += not doubtful
 
     @invariant()
@@ -324,7 +327,7 @@ class History(RuleBasedStateMachine):
             groups = self.sim.call("ListInstanceGroups", ClusterId=each.id)["InstanceGroups"]
             assert sum(group["RequestedInstanceCount"] for group in groups) == declared.count
         record = self.rig.ledger().records[declared.name]
-        skipped = any(run.verdict == "skip" for run in [*record.steps, *record.runs.values()])
+        skipped = any(run.resolution is Resolution.SKIP for run in record.deciding_runs)
         if wanted and not skipped:
             # A job that succeeded is not run again for a step that was added later.
             for number in declared.steps if declared.name in CLUSTERS else declared.steps[:1]:

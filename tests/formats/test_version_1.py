@@ -3,13 +3,16 @@
 import json
 import sqlite3
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
-from emr_reconciler.ledger.sqlite import SqliteStore
+from emr_reconciler.state.findings import Reason
+from emr_reconciler.state.run import RunState
 
 STORED = Path(__file__).with_name("v1")
+RESPELLED = {"COMPLETED", "FAILED"}  # states of steps, which format 2 has its own words for
 
 
 @pytest.fixture
@@ -28,14 +31,18 @@ def summary(world):
     return {id: (world.status(id).health, world.status(id).sync) for id in world.records()}
 
 
+def values_in(data):
+    if isinstance(data, dict | list | tuple):
+        return {value for each in (data.values() if isinstance(data, dict) else data) for value in values_in(each)}
+    return {data}
+
+
 def test_its_ledger_opens_whole(upgraded):
     with closing(sqlite3.connect(upgraded.state)) as database:
         database.executescript((STORED / "ledger.sql").read_text())
-    with closing(SqliteStore(upgraded.state)) as store:
-        stored = store.read_all()
+    stored = upgraded.documents()
     for id, record in upgraded.records().items():
-        kept = json.loads(stored[f"jobflows/{id}"].body) | {"format": 2}
-        assert json.loads(record.encode()).items() >= kept.items()
+        assert values_in(json.loads(stored[f"jobflows/{id}"])) - RESPELLED <= values_in(asdict(record))
     with upgraded.writes() as operations:
         upgraded.once("--full", "--rebind")
     assert operations == []
@@ -44,7 +51,7 @@ def test_its_ledger_opens_whole(upgraded):
         "backfill": ("succeeded", "in sync"),
         "hourly": ("succeeded", "in sync"),
     }
-    assert "edited" not in upgraded.findings("warehouse") + upgraded.findings("backfill")
+    assert Reason.EDITED_AFTER_RUN not in upgraded.codes("warehouse") + upgraded.codes("backfill")
 
 
 def test_its_tags_and_markers_rebuild_a_ledger(upgraded):
@@ -53,7 +60,7 @@ def test_its_tags_and_markers_rebuild_a_ledger(upgraded):
         upgraded.once()
     assert operations == []
     assert summary(upgraded)["backfill"] == ("succeeded", "in sync")
-    states = {run.name: run.state for run in upgraded.records()["warehouse"].steps}
-    done = dict.fromkeys(["setup", "load", "report", "count"], "COMPLETED")
-    assert states == done | {"flaky": "FAILED", "grow": "UNKNOWN"}
-    assert "edited" not in upgraded.findings("warehouse") + upgraded.findings("backfill")
+    states = {run.name: run.state for run in upgraded.records()["warehouse"].runs}
+    done = dict.fromkeys(["setup", "load", "report", "count"], RunState.SUCCEEDED)
+    assert states == done | {"flaky": RunState.FAILED, "grow": RunState.UNKNOWN}
+    assert Reason.EDITED_AFTER_RUN not in upgraded.codes("warehouse") + upgraded.codes("backfill")

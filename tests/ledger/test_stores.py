@@ -118,3 +118,15 @@ def test_a_swap_needs_no_lock(open_store):
     open_store().swap("jobflows/a", '"resolved"', held)
     assert daemon.read_all()["jobflows/a"].body == '"resolved"'
     assert daemon.holds_lock()
+
+
+def test_history_comes_back_by_job_flow_and_in_order_and_is_no_document(open_store):
+    store = open_store()
+    assert store.read_history("a") == {}
+    store.swap("head", "1", None)
+    assert store.read_history("a") == {}
+    for job_flow, name in [("a", "2"), ("a", "1"), ("a", "3"), ("a", "2"), ("ab", "9")]:
+        store.append_history(job_flow, name, f"é{name}")
+    assert list(open_store().read_history("a").items()) == [("1", "é1"), ("2", "é2"), ("3", "é3")]
+    assert list(open_store().read_history("a", newest=2)) == ["2", "3"]
+    assert list(open_store().read_all()) == ["head"]

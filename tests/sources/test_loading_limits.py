@@ -92,7 +92,7 @@ def assert_accounted_for(*files):
     snapshot = load(*files)
     assert snapshot.problems or snapshot.manifests or not any("JobFlow" in str(file) for file in files)
     for manifest in snapshot.manifests.values():
-        assert manifest.fixed
+        assert manifest.immutable
         assert manifest.work_digest
 
 

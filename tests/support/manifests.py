@@ -51,3 +51,16 @@ def fleets(*workers):
 
 def as_text(manifest):
     return manifest if isinstance(manifest, str) else json.dumps(manifest, indent=1)
+
+
+def mrjob(stages):
+    body = {"script": "s3://code/job.py", "input": "s3://in", "output": "s3://out", "stages": stages}
+    return {"name": "count", "mrjob": body}
+
+
+def resize(count, name="grow"):
+    return {"name": name, "resize": {"group": "core", "instanceCount": count}}
+
+
+def site(**properties):
+    return [{"classification": "hive-site", "properties": properties}]

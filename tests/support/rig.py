@@ -59,7 +59,7 @@ class MemoryStore:
 
     def __init__(self, rig):
         self.rig, self.documents, self.versions = rig, {}, itertools.count()
-        self.full = False
+        self.history, self.full = {}, False
 
     def read_all(self):
         return dict(self.documents)
@@ -73,6 +73,17 @@ class MemoryStore:
         stored = self.documents[key] = Stored(body, str(next(self.versions)))
         self.rig.boundary(f"after storing {key}")
         return stored.version
+
+    def append_history(self, job_flow, name, body):
+        self.rig.boundary(f"before storing history of {job_flow}")
+        if self.full:
+            raise StoreError("the disk is full")
+        self.history[job_flow, name] = body
+        self.rig.boundary(f"after storing history of {job_flow}")
+
+    def read_history(self, job_flow, newest=None):
+        batches = sorted((name, body) for (id, name), body in self.history.items() if id == job_flow)
+        return dict(batches[-(newest or 0) :])
 
     def acquire(self, holder, is_working=None):
         pass

@@ -167,6 +167,22 @@ class World:
     def findings(self, id):
         return "\n".join(f"{finding.kind}: {finding.text}" for finding in self.status(id).findings)
 
+    def codes(self, id):
+        return [finding.code for finding in self.status(id).findings]
+
+    def counts(self):
+        listed = self.sim.call("ListInstanceGroups", ClusterId=self.cluster.id)["InstanceGroups"]
+        return {
+            each.get("Name") if each["InstanceGroupType"] == "TASK" else each["InstanceGroupType"]: each[
+                "RequestedInstanceCount"
+            ]
+            for each in listed
+        }
+
+    def live(self):
+        """The names of the clusters that are not ending."""
+        return sorted(each.name for each in self.clusters if not each.state.startswith("TERMINAT"))
+
     def lose_ledger(self):
         for file in self.state.parent.glob(f"{self.state.name}*"):
             file.unlink()

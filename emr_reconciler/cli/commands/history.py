@@ -8,8 +8,7 @@ from rich.text import Text
 from emr_reconciler.cli.ledgers import existing_ledger
 from emr_reconciler.cli.options import Format, NameArgument, Output, Owner, State
 from emr_reconciler.clock import SystemClock
-from emr_reconciler.reports.history import History, Run
-from emr_reconciler.reports.history import history as history_of
+from emr_reconciler.reports.history import History, Row
 from emr_reconciler.reports.tables import Cell, columns, plain, print_lines, word
 from emr_reconciler.times import iso, span
 
@@ -24,7 +23,7 @@ def history(name: NameArgument, output: Output = Format.TEXT, state: State = Non
 
     with existing_ledger(state, owner) as ledger:
         record = ledger.named(name)
-    past = history_of(record, SystemClock().now())
+        past = History.of(ledger.history(record), SystemClock().now())
     if output is Format.JSON:
         print(json.dumps({"id": record.id, "name": record.name} | past.to_json(), indent=2))
     else:
@@ -45,7 +44,7 @@ def _lines(past: History) -> list[Text]:
     return [line for title, rows in tables.items() if rows for line in (Text(), Text(title, "bold"), *_table(rows))][1:]
 
 
-def _row(run: Run, subject: dict[str, Cell]) -> dict[str, Cell]:
+def _row(run: Row, subject: dict[str, Cell]) -> dict[str, Cell]:
 
     return {
         "SENT": iso(run.sent_at),

@@ -24,6 +24,8 @@ from emr_reconciler.reports.exit_codes import Exit
 from emr_reconciler.reports.tables import plain, print_lines, word
 from emr_reconciler.times import iso, span
 
+RECENT_BATCHES = 4  # of the history log; a failure that still stands is in the record itself
+
 
 def logs(
     name: NameArgument,
@@ -46,8 +48,9 @@ def logs(
     with existing_ledger(state, owner) as ledger:
         assert ledger.head
         record = ledger.named(name)
+        past = ledger.history(record, RECENT_BATCHES)
         investigator = Investigator(Aws, ledger.head, record, SystemClock())
-    subject, read = incident(record, step), [0]
+    subject, read = incident(record, past, step), [0]
     if raw:
         if subject is None:
             raise UserError(f"{record.name} has run no step and no launch has failed, so there is no log to print")
@@ -98,10 +101,9 @@ def _lines(name: str, subject: Incident, diagnosis: Diagnosis) -> list[Text]:
         return [Text.assemble((f"{label + ':':<9}", "dim"), " ", plain(text, style))] if text else []
 
     scrub, cause = Scrubber().text, diagnosis.cause
-    what = f"step {subject.step!r}" if subject.step else "the cluster" if _was_ready(subject) else "the launch"
     when = f" at {iso(subject.at)} ({span(SystemClock().now() - subject.at)} ago)"
     lines = [
-        Text.assemble(plain(f"{name}: {what}: ", "bold"), word(subject.outcome), when),
+        Text.assemble(plain(f"{name}: {_what_failed(subject)}: ", "bold"), word(subject.outcome), when),
         *fact("Where", ", ".join(filter(None, [subject.cluster_id, subject.step_id]))),
         *fact("EMR says", scrub(subject.reason)),
         *fact("Cluster", scrub(subject.cluster_reason)),
@@ -116,5 +118,7 @@ def _lines(name: str, subject: Incident, diagnosis: Diagnosis) -> list[Text]:
     return lines + ([Text(), *fact("No log", diagnosis.obstacle, "yellow")] if diagnosis.obstacle else [])
 
 
-def _was_ready(subject: Incident) -> bool:
-    return bool(subject.launch and subject.launch.ready_at)
+def _what_failed(subject: Incident) -> str:
+    if subject.step:
+        return f"step {subject.step!r}"
+    return "the cluster" if subject.cluster and subject.cluster.ready_at else "the launch"

@@ -17,6 +17,7 @@ from emr_reconciler.describe_job_flows.offline_plan import SavedPlan
 from emr_reconciler.describe_job_flows.saved_file import read_job_flows
 from emr_reconciler.ledger.ledger import Ledger
 from emr_reconciler.logging_setup import configure_logs
+from emr_reconciler.planning.actions import SubmitSteps
 from emr_reconciler.reports.plan import Preview, schedules
 from emr_reconciler.reports.plan_formats import PlanFormat, print_preview
 from emr_reconciler.sources.location import open_source
@@ -102,7 +103,7 @@ def _against_file(source: Source, settings: Settings, state: str | None, file: P
             raise SourceError(f"{source.label} holds no JobFlow manifests; check the path")
         saved = SavedPlan(source, snapshot, settings, flows, records, SystemClock().now())
         plans = saved.plans()
-    if not state and any(action.verb == "submit" for plan in plans.values() for action in plan.actions[:1]):
+    if not state and any(isinstance(action, SubmitSteps) for plan in plans.values() for action in plan.actions[:1]):
         notes.append("no ledger was read, so steps that ran on an earlier cluster show as due; pass --state FILE")
     if saved.not_compared:
         notes.append(f"not compared, since the file cannot show them: {', '.join(sorted(saved.not_compared))}")

@@ -12,9 +12,12 @@ from emr_reconciler.clock import SystemClock
 from emr_reconciler.errors import UserError
 from emr_reconciler.ledger.ledger import Ledger
 from emr_reconciler.ledger.store import Conflict, LockTaken
-from emr_reconciler.planning import claims, verdicts
-from emr_reconciler.planning.verdicts import Busy
+from emr_reconciler.planning import claims
+from emr_reconciler.planning.update import operator
+from emr_reconciler.planning.update.operator import Busy
+from emr_reconciler.state.cluster import Approval
 from emr_reconciler.state.record import Record
+from emr_reconciler.state.run import Resolution
 
 
 def resolve(
@@ -36,11 +39,12 @@ def resolve(
 
     if retry == skip:
         raise typer.BadParameter("give exactly one of --retry and --skip")
+    resolution = Resolution.RETRY if retry else Resolution.SKIP
 
     def change(ledger: Ledger) -> None:
-        record, resolved = verdicts.resolve(ledger.named(name), "retry" if retry else "skip", step, SystemClock().now())
+        record, resolved = operator.resolve(ledger.named(name), resolution, step, SystemClock().now())
         ledger.save(record)
-        print(f"{record.id}: the next pass will {'retry' if retry else 'skip'}: {', '.join(resolved)}")
+        print(f"{record.id}: the next pass will {resolution}: {', '.join(resolved)}")
 
     with existing_ledger(state, owner) as ledger:
         _despite_conflicts(ledger, change)
@@ -64,11 +68,13 @@ def approve(
         waiting = [record for record in ledger.records.values() if record.status.approval == digest]
         if _settle_dispute(ledger, digest, waiting):
             return
-        if not (ending := [record for record in waiting if record.awaits_approval]):
+        ending = [record for record in waiting if record.cluster and record.cluster.approval is Approval.AWAITED]
+        if not ending:
             raise UserError(f"approval {digest} is given already, or out of date; the next pass shows what is left")
-        for before in ending:
-            ledger.save(record := verdicts.approve(before, SystemClock().now()))
-            print(f"{record.id}: the next pass may terminate {record.approved}")
+        for record in ending:
+            assert record.cluster
+            ledger.save(operator.approve_end(record, SystemClock().now()))
+            print(f"{record.id}: the next pass may terminate {record.cluster.id}")
 
     with existing_ledger(state, owner) as ledger:
         waiting = {record.status.approval for record in ledger.records.values()} - {None}
@@ -97,8 +103,8 @@ def _settle_dispute(ledger: Ledger, digest: str, waiting: list[Record]) -> bool:
     else:
         print(f"the next pass launches this ledger's own clusters, as owner {head.owner!r}")
     for record in waiting:
-        with suppress(Conflict, verdicts.Busy):  # the head is what counts; this is for `status` and `history`
-            ledger.save(verdicts.note_approved_dispute(record, now))
+        with suppress(Conflict, Busy):  # the head is what counts; this is for `status` and `history`
+            ledger.save(operator.note_settled_dispute(record, now))
     return True
 
 

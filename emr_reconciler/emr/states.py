@@ -1,0 +1,69 @@
+"""The states and codes that EMR reports, under its own names."""
+
+from enum import StrEnum
+
+
+class ClusterState(StrEnum):
+    STARTING = "STARTING"
+    BOOTSTRAPPING = "BOOTSTRAPPING"
+    RUNNING = "RUNNING"
+    WAITING = "WAITING"
+    TERMINATING = "TERMINATING"
+    TERMINATED = "TERMINATED"
+    TERMINATED_WITH_ERRORS = "TERMINATED_WITH_ERRORS"
+
+
+READY_STATES = (ClusterState.RUNNING, ClusterState.WAITING)
+ACTIVE_STATES = (ClusterState.STARTING, ClusterState.BOOTSTRAPPING, *READY_STATES)
+LIVE_STATES = (*ACTIVE_STATES, ClusterState.TERMINATING)
+ENDED_STATES = (ClusterState.TERMINATED, ClusterState.TERMINATED_WITH_ERRORS)
+
+
+class EndCode(StrEnum):
+    """Why a cluster ended. These are the codes that we act on; EMR has more."""
+
+    ALL_STEPS_COMPLETED = "ALL_STEPS_COMPLETED"
+    STEP_FAILURE = "STEP_FAILURE"
+    BOOTSTRAP_FAILURE = "BOOTSTRAP_FAILURE"
+
+
+class StepState(StrEnum):
+    PENDING = "PENDING"
+    RUNNING = "RUNNING"
+    CANCEL_PENDING = "CANCEL_PENDING"
+    COMPLETED = "COMPLETED"
+    CANCELLED = "CANCELLED"
+    FAILED = "FAILED"
+    INTERRUPTED = "INTERRUPTED"
+
+
+ACTIVE_STEP_STATES = (StepState.PENDING, StepState.RUNNING, StepState.CANCEL_PENDING)
+
+
+class OnFailure(StrEnum):
+    """A step's ActionOnFailure."""
+
+    CONTINUE = "CONTINUE"
+    CANCEL_AND_WAIT = "CANCEL_AND_WAIT"
+    TERMINATE_CLUSTER = "TERMINATE_CLUSTER"
+    TERMINATE_JOB_FLOW = "TERMINATE_JOB_FLOW"
+
+
+class CapacityState(StrEnum):
+    """The state of an instance group or fleet."""
+
+    PROVISIONING = "PROVISIONING"
+    BOOTSTRAPPING = "BOOTSTRAPPING"
+    RUNNING = "RUNNING"
+    RECONFIGURING = "RECONFIGURING"
+    RESIZING = "RESIZING"
+    SUSPENDED = "SUSPENDED"
+    ARRESTED = "ARRESTED"  # the older name of SUSPENDED
+    TERMINATING = "TERMINATING"
+    TERMINATED = "TERMINATED"
+    SHUTTING_DOWN = "SHUTTING_DOWN"
+    ENDED = "ENDED"
+
+
+SUSPENDED_STATES = (CapacityState.SUSPENDED, CapacityState.ARRESTED)
+GONE_STATES = (CapacityState.TERMINATING, CapacityState.TERMINATED, CapacityState.SHUTTING_DOWN, CapacityState.ENDED)
