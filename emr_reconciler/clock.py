@@ -42,7 +42,10 @@ class SystemClock:
         (wake or threading.Event()).wait(seconds)
 
     def check_against(self, aws_time: float, asked_at: float) -> None:
-        """Take AWS's word if we disagree with it. It told `aws_time` in reply to a request sent at `asked_at`."""
+        """Corrects this clock if AWS disagrees with it.
+
+        `aws_time` is from the reply to a request sent at `asked_at`.
+        """
         earliest = aws_time - _TOLERANCE
         latest = aws_time + (self.monotonic() - asked_at) + _TOLERANCE
         if earliest <= self.now() <= latest:

@@ -28,7 +28,7 @@ class Scope:
         self.abandoned = False
 
     def enter(self) -> None:
-        """From here on, this thread's calls belong to this scope."""
+        """Puts this thread's later calls in this scope."""
         _current.set(self)
 
     def abandon(self) -> None:
@@ -55,7 +55,7 @@ _current: ContextVar[Scope | None] = ContextVar("scope", default=None)
 
 
 def current_scope() -> Scope:
-    """Outside any scope, a new one that nobody will abandon."""
+    """This thread's scope. If it has none, a new one that nobody will abandon."""
     return _current.get() or Scope()
 
 
@@ -71,8 +71,12 @@ def if_abandoned(cut_off: Callable[[], None]) -> Iterator[None]:
 
 
 def within(seconds: float, call: Callable[[], T]) -> T:
-    """The call's result, or Abandoned. Nothing that it returns later is used, since a reply cut short can parse."""
-    scope, ended = Scope(), threading.Event()
+    """Returns the call's result, or raises Abandoned at the deadline.
+
+    A later result is never used, since a reply that was cut off can still parse.
+    """
+    scope = Scope()
+    ended = threading.Event()
     outcome: Future[T] = Future()
 
     def run() -> None:

@@ -12,7 +12,9 @@ def _for_people(_logger: object, _method: str, entry: structlog.typing.EventDict
     """As in `09:30:00 warehouse: launch: there is no cluster yet (cluster j-2AXXXXXXGAPLF)`."""
     from emr_reconciler.reports.tables import plain
 
-    time, level, traceback = entry.pop("timestamp"), entry.pop("level"), entry.pop("exception", None)
+    time = entry.pop("timestamp")
+    level = entry.pop("level")
+    traceback = entry.pop("exception", None)
     words = [entry.pop(key, None) for key in ("job_flow", "event", "reason", "detail", "error")]
     if level != "info" and level not in words:
         words.insert(0, level)

@@ -20,7 +20,8 @@ def iso(instant: float) -> str:
 
 def span(seconds: float) -> str:
     """The two largest units, as in `1h 5m`."""
-    rest, parts = max(0, round(seconds)), list[str]()
+    rest = max(0, round(seconds))
+    parts = list[str]()
     for unit, size in _SECONDS.items():
         count, rest = divmod(rest, size)
         if count or parts:

@@ -36,7 +36,7 @@ class Workers:
         return self._pools[lane].submit(call)
 
     def wait(self, seconds: float, answered: threading.Event, interrupt: threading.Event | None = None) -> None:
-        """While calls are under way. This is real time on any clock, since a simulated one would leave them behind."""
+        """Waits for a call to be answered. It uses real time, since a simulated clock would run ahead of the calls."""
         # A thread cannot wait for two events, so the caller gets to look at the interrupt every few milliseconds.
         answered.wait(min(seconds, 0.02 if interrupt else threading.TIMEOUT_MAX))
 
@@ -45,4 +45,5 @@ class Workers:
         for pool in self._pools.values():
             pool.shutdown(wait=False, cancel_futures=True)
         self._scope.abandon()
-        self._scope, self._pools = Scope(), {}
+        self._scope = Scope()
+        self._pools = {}

@@ -32,18 +32,21 @@ OUTAGE_AFTER = 12  # server errors in a row, whichever clusters they were for
 
 class Emr:
     def __init__(self, aws: Aws, clock: Clock, quota_scale: float = 1.0) -> None:
-        self._aws, self._clock, self._failures_in_a_row = aws, clock, 0
+        self._aws = aws
+        self._clock = clock
+        self._failures_in_a_row = 0
         self.rate_limiter = RateLimiter(quota_scale)
         self.scheduler = Scheduler(self.rate_limiter, clock)
         self.calls: Counter[Operation] = Counter()
         self.throttles: Counter[Operation] = Counter()
         self.unanswered: Counter[Operation] = Counter()  # a server error, or no whole reply in time
         self.answers = 0
-        self.last_reply_age = 0.0  # how long it lay waiting while the loop was busy; valid until the next yield
+        # How long the last reply waited for the loop to pick it up; valid until the next yield.
+        self.last_reply_age = 0.0
         self._writes_under_way: dict[str, Future[Json]] = {}
 
     def send(self, operation: Operation, params: Json, job_flow: str) -> Task[WriteReply]:
-        """One write, exactly, which leaves before any other task runs. The caller has already waited for its turn."""
+        """Sends a write exactly once, before any other task runs. The caller must already hold its rate-limit token."""
         future = self._writes_under_way[job_flow] = self._start(Lane.EMR_WRITES, operation, params)
         try:
             return read_write_reply((yield from self._reply(operation, future, AwaitWrite(future))))
@@ -112,7 +115,10 @@ class Emr:
     def pages(
         self, operation: Operation, key: str, enough: Callable[[Json], bool] | None = None, **params: Any
     ) -> Task[list[Json]]:
-        """Every item, or as far as the page that holds one that is `enough`. A page may be empty and not the last."""
+        """The items of all pages, stopping early at a page with an item that is `enough`.
+
+        An empty page need not be the last.
+        """
         items: list[Json] = []
         while True:
             reply = yield from self.read(operation, **params)

@@ -65,7 +65,8 @@ _UNAVAILABLE = {
     "OptInRequired": "enable the service and the region for this account",
 }
 _WRONG_CLOCK = ("RequestExpired", "RequestTimeTooSkewed")
-_WRONG_CLOCK_TEXTS = ("Signature expired", "Signature not yet current")  # under the code of a bad signature
+# These come with the error code of a bad signature.
+_WRONG_CLOCK_TEXTS = ("Signature expired", "Signature not yet current")
 _MAY_HAVE_RUN = ("RequestAbortedException", "RequestTimeout", "RequestTimeoutException")  # despite a 4xx status
 _FETCHING_CREDENTIALS = ("AssumeRole", "GetRoleCredentials", "CreateToken", "CreateOAuth2Token")
 _NO_CREDENTIALS = (
@@ -109,7 +110,8 @@ def _advice_on_sending(cause: Exception) -> str:
 
 def _from_reply(error: exceptions.ClientError, action: str, operation: str) -> AwsError:
     detail = error.response.get("Error", {})
-    code, message = detail.get("Code", ""), " ".join((detail.get("Message") or "").split())[:1000].rstrip(".")
+    code = detail.get("Code", "")
+    message = " ".join((detail.get("Message") or "").split())[:1000].rstrip(".")
     # boto3 renews a role's credentials inside whichever call needs them, before it sends that call.
     if error.operation_name.startswith(_FETCHING_CREDENTIALS):
         cause = f"cannot assume the AWS role ({code}: {message})"
@@ -135,7 +137,7 @@ def _from_reply(error: exceptions.ClientError, action: str, operation: str) -> A
         return Unavailable(f"AWS refused {operation} ({message}); {_UNAVAILABLE[code]}", code)
     if code == "407":
         return Unavailable(f"the proxy wants a login for {operation}; put it in HTTPS_PROXY", code)
-    # A bare status in place of a code is not AWS's own word: a proxy may have passed the request on.
+    # An HTTP status in place of an error code may be from a proxy, which may still have passed the request on.
     status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
     turned_down = 400 <= status < 500 and not code.isdigit() and code not in _MAY_HAVE_RUN
     kind = Refusal if turned_down else AwsError

@@ -29,16 +29,18 @@ _MARGIN = 0.99  # calls do not arrive exactly as far apart as they left
 class _Bucket:
     burst: float
     full_rate: float
-    share: float = 1.0  # of the rate, which falls when someone else turns out to be using it
+    share: float = 1.0  # the part of the rate that we use; it falls when we are throttled
     tokens: float = float("inf")
     at: float = 0.0
     on_the_wire: int = 0
 
     def delay(self, now: float) -> float:
         rate = self.full_rate * self.share
-        # A full bucket gains nothing, so EMR's makes up for a call only once it has arrived, which may be very late.
+        # EMR's bucket starts to refill only when a call arrives, which can be much later than it left. So calls that
+        # are still on the wire lower our ceiling.
         ceiling = self.burst - self.on_the_wire
-        self.tokens, self.at = min(ceiling, self.tokens + max(0, now - self.at) * rate), now
+        self.tokens = min(ceiling, self.tokens + max(0, now - self.at) * rate)
+        self.at = now
         return 0.0 if self.tokens >= 1 - 1e-4 else (1 - self.tokens) / rate
 
 
@@ -74,7 +76,7 @@ class RateLimiter:
 
     def throttled(self, operation: Operation) -> None:
         bucket = self._bucket(operation, False)
-        if bucket.tokens > -0.5:  # calls that were on the wire together are one piece of news
+        if bucket.tokens > -0.5:  # slow down once, even if several calls were throttled together
             bucket.share = max(0.1, bucket.share * 0.7)
         bucket.tokens = -1.0
 

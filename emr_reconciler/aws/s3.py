@@ -22,7 +22,8 @@ def s3_errors(failure: str, advice: Mapping[str, str], raised_as: type[UserError
     try:
         yield
     except SDK_ERRORS as error:
-        code, cause = "", str(error)
+        code = ""
+        cause = str(error)
         if isinstance(error, ClientError):
             code, message = (error.response["Error"].get(field, "") for field in ("Code", "Message"))
             cause = f"{code} ({message})"

@@ -73,7 +73,9 @@ class ScheduledTask:
 
 class Scheduler:
     def __init__(self, rate_limiter: RateLimiter, clock: Clock) -> None:
-        self._rate_limiter, self._clock, self._order = rate_limiter, clock, count()
+        self._rate_limiter = rate_limiter
+        self._clock = clock
+        self._order = count()
         self.workers = Workers()
         self._queues: dict[_Queue, list[ScheduledTask]] = defaultdict(list)
         self._paused: list[ScheduledTask] = []
@@ -133,7 +135,7 @@ class Scheduler:
         return False
 
     def side_by_side(self, tasks: Iterable[Task[T]]) -> Task[list[T]]:
-        """For use within a task, whose priority they share. The first one's error, if any, is raised in it."""
+        """Runs tasks at the same time from within a task, at its priority. The first error is raised in that task."""
         parent = self._running
         assert parent
 

@@ -87,7 +87,7 @@ class Secrets:
             raise Invalid("Secrets Manager no longer keeps the value that it had when the cluster was launched")
         for entry in listed:
             yield self._version(secret_id, "VersionId", entry["VersionId"])
-            # The one that was in use at `start` is the last that matters. A pending one never was in use.
+            # Go back as far as the version that was in use at `start`. A pending version was never in use.
             if entry["CreatedDate"].timestamp() <= start and "AWSPENDING" not in entry.get("VersionStages", ()):
                 return
 
@@ -97,7 +97,8 @@ class Secrets:
         return self._versions[key]
 
     def _get(self, secret_id: str, by: str, which: str) -> Json:
-        aws, params = self._aws, {"SecretId": secret_id, by: which}
+        aws = self._aws
+        params = {"SecretId": secret_id, by: which}
         return dict(aws.call("secretsmanager:GetSecretValue", lambda: aws.secrets_manager.get_secret_value(**params)))
 
     def _listed(self, secret_id: str) -> list[Json]:

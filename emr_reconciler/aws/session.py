@@ -25,17 +25,17 @@ from emr_reconciler.workers import THREADS, Lane
 T = TypeVar("T")
 
 CONNECT_TIMEOUT = 5
-READ_TIMEOUT = 15  # of silence, after which boto3 may try again within the deadline
+READ_TIMEOUT = 15  # seconds of silence, after which boto3 may try again within the deadline
 CALL_SECONDS = 20  # the deadline for a whole call
 
 
 @dataclass
 class _Clients:
-    """Those of one set of credentials. They can be shared among threads, but the session that makes them cannot."""
+    """The clients of one set of credentials. Threads can share them, but not the session that makes them."""
 
     session: Any
     by_service: dict[str, Any] = field(default_factory=dict)
-    lock: threading.Lock = field(default_factory=threading.Lock)  # a credential helper that hangs keeps it for good
+    lock: threading.Lock = field(default_factory=threading.Lock)  # a credential helper that hangs never releases this
 
 
 class Aws:
@@ -46,7 +46,8 @@ class Aws:
         except BotoCoreError as error:
             raise UserError(f"cannot read the AWS configuration: {error}; check AWS_PROFILE") from None
         self.clock = SystemClock()  # kept right by AWS's replies
-        self._endpoint_url, self._clients = endpoint_url, _Clients(session)
+        self._endpoint_url = endpoint_url
+        self._clients = _Clients(session)
         self._reload_lock = threading.Lock()
         self._reloads = 0
 
@@ -86,7 +87,8 @@ class Aws:
 
     def raw_call(self, request: Callable[[], T], seconds: float | None = None) -> T:
         """One API call, with a deadline. `request` takes its client from this object each time, as it may change."""
-        reloads, clients = self._reloads, self._clients
+        reloads = self._reloads
+        clients = self._clients
         try:
             return transport.call_within(seconds or CALL_SECONDS, request)
         except SDK_ERRORS as error:

@@ -17,11 +17,17 @@ SLOWEST_BYTES_PER_SECOND = 100_000  # an upload's deadline grows with its size
 
 class Staging:
     def __init__(self, aws: Aws, url: str, workers: Workers) -> None:
-        self._aws, self.url, self._workers = aws, url.rstrip("/"), workers
+        self._aws = aws
+        self.url = url.rstrip("/")
+        self._workers = workers
         self._uploads: dict[str, Future[None]] = {}
 
     def ensure(self, name: str, file: JobFile) -> Task[None]:
-        """Looked for every time, since a bucket's lifecycle rule may have expired it. Job flows share one upload."""
+        """Uploads the file unless the bucket has it.
+
+        We check every time, since a lifecycle rule may have expired it. Job flows that need the same file share one
+        upload.
+        """
         bucket, key = bucket_and_key(f"{self.url}/{name}")
         failure = f"cannot upload {name.partition('/')[2]} to {self.url}"
         try:
@@ -40,7 +46,7 @@ class Staging:
             raise Invalid(f"{failure}: no temporary copy can be made ({error.strerror}); check TMPDIR") from None
 
     def _upload(self, bucket: str, key: str, file: JobFile) -> None:
-        """From a copy, so that what is sent has this hash even if the file is edited meanwhile."""
+        """Uploads a temporary copy, so that what is sent has this hash even if the file is edited meanwhile."""
         with tempfile.TemporaryFile() as copy:
 
             def put() -> None:

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class _Stage(Enum):
-    SIGNING = auto()  # all that can block here is getting the credentials
+    SIGNING = auto()  # only getting the credentials can block in this stage
     CONNECTING = auto()  # the name look-up, the proxy's tunnel and the TLS handshake
     SENT = auto()  # or it may have been
 
@@ -75,7 +75,8 @@ class _Watched(awsrequest.AWSConnection):  # type: ignore[misc]
     def connect(self) -> None:
         """botocore connects only after `before-send`, but no byte of the request goes until this has returned."""
         request = _request.get()
-        is_for_the_request = request is not None and request.stage is not _Stage.SIGNING  # and not for credentials
+        # As opposed to a connection that fetches credentials.
+        is_for_the_request = request is not None and request.stage is not _Stage.SIGNING
         if is_for_the_request:
             _go_on_to(_Stage.CONNECTING)
         super().connect()

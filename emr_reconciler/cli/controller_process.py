@@ -41,7 +41,8 @@ class Stop(threading.Event):
 @contextmanager
 def stop_signal() -> Iterator[Stop]:
     """Set by SIGTERM or Ctrl-C. A second signal, or STOP_SECONDS, ends the process as a crash would: that is safe."""
-    stop, ended = Stop(), threading.Event()
+    stop = Stop()
+    ended = threading.Event()
 
     def stop_in_time() -> None:
         stop.set()
@@ -84,7 +85,8 @@ def await_aws(aws: Aws, stop: threading.Event) -> bool:
 def run_daemon(reconciler: Reconciler, stop: threading.Event, monitoring: Monitoring) -> None:
     from emr_reconciler.sources.watcher import watch
 
-    daemon, monitor = Daemon(reconciler), Monitor(reconciler, monitoring, lasting=True)
+    daemon = Daemon(reconciler)
+    monitor = Monitor(reconciler, monitoring, lasting=True)
 
     def relay_stop() -> None:
         stop.wait()
@@ -150,7 +152,8 @@ def _run_passes(reconciler: Reconciler, wait: bool, stop: Stop, monitor: Monitor
 
 def _raise_if_the_holder_is_stalled(reconciler: Reconciler, taken: LockTaken) -> None:
     reconciler.ledger.refresh()
-    head, now = reconciler.ledger.head, reconciler.clock.now()
+    head = reconciler.ledger.head
+    now = reconciler.clock.now()
     due_at = max(taken.since, head.next_look_at if head else 0)
     if due_at and now - due_at > STALLED_AFTER:
         cause = f" ({head.failure})" if head and head.failure else ""

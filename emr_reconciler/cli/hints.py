@@ -8,7 +8,9 @@ from emr_reconciler.reports.status import Report
 
 def ledger_flags(state: str | None, owner: str) -> str:
     """Without them, a command would open the default ledger, which may have a job flow of the same name."""
-    return shlex.join(["--state", state] if state else ["--owner", owner] if owner != "default" else [])
+    if state:
+        return shlex.join(["--state", state])
+    return shlex.join(["--owner", owner]) if owner != "default" else ""
 
 
 def print_hints(flows: list[Report], flags: str) -> None:

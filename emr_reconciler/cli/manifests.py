@@ -58,5 +58,8 @@ def load_one(source: str, ref: str | None, path: str | None, name: str | None) -
 def problem_lines(source: str, snapshot: Snapshot) -> list[str]:
     """With paths that an editor can open from here, if the source is on this disk."""
     given = Path(source)
-    folder = given if os.path.isdir(given) else given.parent if os.path.isfile(given) else Path()  # noqa: PTH112, PTH113
+    if os.path.isfile(given):  # noqa: PTH113
+        folder = given.parent
+    else:
+        folder = given if os.path.isdir(given) else Path()  # noqa: PTH112
     return [f"{folder / problem.file}{str(problem).removeprefix(problem.file)}" for problem in snapshot.problems]

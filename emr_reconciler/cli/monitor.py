@@ -63,7 +63,8 @@ def read_secret(text: str | None, file: Path | None) -> bytes | None:
 
 class Monitor:
     def __init__(self, reconciler: Reconciler, asked: Monitoring, lasting: bool) -> None:
-        self._reconciler, self._asked = reconciler, asked
+        self._reconciler = reconciler
+        self._asked = asked
         self._alerts: Alerts | None = None
         self._metrics: Metrics | None = None
         self._passed = False
@@ -83,8 +84,11 @@ class Monitor:
     @contextmanager
     def watching_pass(self) -> Iterator[None]:
         """For a pass outside a daemon. One that gives way to another controller does not count."""
-        clock, progress = self._reconciler.clock, self._reconciler.progress
-        began, written, made = clock.monotonic(), len(self._reconciler.sender.writes), progress.count
+        clock = self._reconciler.clock
+        progress = self._reconciler.progress
+        began = clock.monotonic()
+        written = len(self._reconciler.sender.writes)
+        made = progress.count
         try:
             yield
         except (LockTaken, Conflict):
@@ -118,7 +122,7 @@ class Monitor:
             self._write_metrics()
 
     def _after_pass(self, seconds: float | None, failure: Exception | None, writes_before: int = 0) -> None:
-        """No `seconds`: it neither failed nor looked at EMR, and so does not count."""
+        """`seconds` is None for a pass that neither failed nor looked at EMR. Such a pass is not counted."""
         self._passed = True
         if not (self._alerts or self._metrics):
             return
@@ -150,7 +154,8 @@ class Monitor:
         from emr_reconciler.web.view import View, Vitals
         from emr_reconciler.web.webhook import Webhook
 
-        reconciler, secret = self._reconciler, self._asked.webhook_secret
+        reconciler = self._reconciler
+        secret = self._asked.webhook_secret
         return View(
             reconciler.ledger,
             reconciler.clock,

@@ -38,7 +38,8 @@ def spinner(text: Callable[[], str], below: "Callable[[], RenderableType] | None
 
 def showing_progress(reconciler: "Reconciler", table: bool = False) -> AbstractContextManager[None]:
     def text() -> str:
-        work_queue, discovery = reconciler.work_queue, reconciler.discovery
+        work_queue = reconciler.work_queue
+        discovery = reconciler.discovery
         if discovery and discovery.described < discovery.to_describe:
             return f"Checking whose each cluster is (once only): {discovery.described} of {discovery.to_describe}"
         if work_queue.finished < work_queue.started:

@@ -69,8 +69,10 @@ class Daemon:
 
     def tick(self) -> None:
         """One pass, and the sleep after it. All times here are monotonic."""
-        reconciler, clock = self.reconciler, self.reconciler.clock
-        began, woken = clock.monotonic(), self._wake.is_set()
+        reconciler = self.reconciler
+        clock = self.reconciler.clock
+        began = clock.monotonic()
+        woken = self._wake.is_set()
         self._wake.clear()
         if self._stopping:
             return
@@ -93,7 +95,7 @@ class Daemon:
         clock.sleep(max(0, resume_at - clock.monotonic()), self._wake)
 
     def _another_may_do_better(self) -> bool:
-        """If so, the lock is free while this replica sleeps. It goes on if no other takes it."""
+        """Whether to release the lock while this replica sleeps. It carries on if no other replica takes it."""
         desired = self.reconciler.desired
         cannot_start = desired.fetched_at is None and (self.failure or desired.error)
         return bool(cannot_start or (self.failure and self.reconciler.progress.stalled_for))
@@ -128,7 +130,9 @@ class Daemon:
 
     def _pass(self, woken: bool) -> float:
         """Returns when the next one is due. Tasks that are still waiting, for quota or a reply, carry over into it."""
-        reconciler, work_queue, clock = self.reconciler, self.reconciler.work_queue, self.reconciler.clock
+        reconciler = self.reconciler
+        work_queue = self.reconciler.work_queue
+        clock = self.reconciler.clock
         polling = clock.monotonic() >= self._next_poll
         if not reconciler.begin(fetch=woken or polling, interrupt=self._wake):
             return clock.monotonic()
@@ -155,7 +159,8 @@ class Daemon:
     def _recover(self) -> None:
         if self.failure:
             log.info("recovered")
-        self.failure, self._failures = None, 0
+        self.failure = None
+        self._failures = 0
 
     def _back_off(self, error: Exception) -> float:
         self.reconciler.fail(error)

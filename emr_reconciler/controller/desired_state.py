@@ -49,8 +49,12 @@ class InForce:
 
 class DesiredState:
     def __init__(self, source: Source, settings: Settings, ledger: Ledger, workers: Workers, clock: Clock) -> None:
-        self.source, self.fetcher = source, Fetcher(source, settings, workers, clock)
-        self._settings, self._ledger, self._workers, self._clock = settings, ledger, workers, clock
+        self.source = source
+        self.fetcher = Fetcher(source, settings, workers, clock)
+        self._settings = settings
+        self._ledger = ledger
+        self._workers = workers
+        self._clock = clock
         self.in_force: InForce | None = None
         self.error: str | None = None  # why the newest revision could not be had
         self.fetched_at: float | None = None
@@ -125,7 +129,8 @@ class DesiredState:
     def fall_back(self, on_change: Callable[[], None]) -> Task[None]:
         """Stop waiting for the fetch that is under way."""
         assert self._ledger.head
-        fetch, known_problems = self.fetcher.under_way, tuple(self._ledger.head.problems)
+        fetch = self.fetcher.under_way
+        known_problems = tuple(self._ledger.head.problems)
         in_force = yield from self._without_a_fetch()
         if fetch and self.fetcher.under_way is fetch:
             # Nothing shows yet that the errors on record are mended.
@@ -139,7 +144,8 @@ class DesiredState:
 
     def _remembered(self) -> InForce | None:
         """What this process had in force, unless another controller has applied something else since."""
-        head, in_force = self._ledger.head, self.in_force
+        head = self._ledger.head
+        in_force = self.in_force
         return in_force if head and in_force and in_force.snapshot.revision == head.revision else None
 
     def _without_a_fetch(self) -> Task[InForce]:
@@ -158,7 +164,8 @@ class DesiredState:
 
     def _with_last_valid_versions(self, snapshot: Snapshot) -> Task[InForce]:
         """A job flow that was removed stops, even if something else in the source has an error."""
-        in_force, remembered = InForce.of(snapshot), self._remembered()
+        in_force = InForce.of(snapshot)
+        remembered = self._remembered()
         if not snapshot.problems:
             return in_force
         last_files = {

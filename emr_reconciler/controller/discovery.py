@@ -44,15 +44,17 @@ class Discovery:
     clock: Clock
     to_describe: int = 0
     described: int = 0
-    _forgetful: bool = False  # the ledger has never looked, or not since EMR could have forgotten a cluster
+    _forgetful: bool = False  # the ledger has never searched, or its last search is older than EMR's memory
     _foreign: set[str] = field(default_factory=set)
     _new_claims: list[Claim] = field(default_factory=list)
 
     def run(self, on_listing: Callable[[dict[str, ClusterState]], None]) -> Task[float | None]:
-        """Returns when it began, or None if a cluster that it had to look at could not be seen yet."""
-        head, began = self.ledger.head, self.clock.now()
+        """Returns the time at which it began, or None if EMR could not yet describe a cluster that may be ours."""
+        head = self.ledger.head
+        began = self.clock.now()
         assert head
-        manifests, records = self.snapshot.manifests, self.ledger.records
+        manifests = self.snapshot.manifests
+        records = self.ledger.records
         lost = [id for id, record in records.items() if id in manifests and record.awaits_search]
         search = EndedSearch(head, manifests, records, self.settings.settle, began)
         self._forgetful = head.discovered_at is None or head.discovered_at < began - EMR_MEMORY
@@ -96,7 +98,8 @@ class Discovery:
             self._foreign = {id for id in self._foreign if candidates[id].name not in searched}
         known = self._foreign | self._recorded_ids()
         unknown = [cluster for cluster in candidates.values() if cluster.id not in known]
-        self.to_describe, complete = len(unknown), True
+        self.to_describe = len(unknown)
+        complete = True
         unknown.sort(key=lambda cluster: cluster.name not in names)
         for start in range(0, len(unknown), BATCH):
             batch = unknown[start : start + BATCH]
@@ -143,9 +146,12 @@ class Discovery:
         if not tags or not IDENTIFIER.fullmatch(tags.id):
             return False
         yield from self.emr.after_write(tags.id)
-        head, before, now = self.ledger.head, self.ledger.records.get(tags.id), self.clock.now()
+        head = self.ledger.head
+        before = self.ledger.records.get(tags.id)
+        now = self.clock.now()
         assert head
-        created_at, declared = cluster.created_at or now, tags.id in self.snapshot.manifests
+        created_at = cluster.created_at or now
+        declared = tags.id in self.snapshot.manifests
         if tags.owner != head.owner or claims.is_another_ledgers(head, before, tags, created_at):
             if tags.token:
                 self._new_claims.append(Claim(tags.owner, tags.origin, tags.id, cluster.id, created_at))

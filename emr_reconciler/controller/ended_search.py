@@ -36,7 +36,8 @@ class EndedSearch:
     def __init__(
         self, head: Head, manifests: Mapping[str, Manifest], records: Mapping[str, Record], settle: float, now: float
     ) -> None:
-        self._unread_names, self._now = head.unread_names, now
+        self._unread_names = head.unread_names
+        self._now = now
         window_start = _window_start(head.discovered_at, records, settle) if head.discovered_at else None
         self.our_names = {manifest.cluster_name for manifest in manifests.values()}
         self.our_names |= {record.cluster.name for record in records.values() if record.cluster}
@@ -70,7 +71,8 @@ def _window_start(since: float, records: Mapping[str, Record], settle: float) ->
 
 def _oldest_that_matters(manifest: Manifest, now: float) -> float:
     """A record keeps only a few slots, and two months of an hourly job would take an hour to read."""
-    lifecycle, oldest = manifest.lifecycle, now
+    lifecycle = manifest.lifecycle
+    oldest = now
     if not lifecycle.schedule:
         return 0
     for _ in range(KEPT_SLOTS):

@@ -35,7 +35,10 @@ def loader_for(settings: Settings) -> Loader:
 
 class Fetcher:
     def __init__(self, source: Source, settings: Settings, workers: Workers, clock: Clock) -> None:
-        self._source, self._settings, self._workers, self._clock = source, settings, workers, clock
+        self._source = source
+        self._settings = settings
+        self._workers = workers
+        self._clock = clock
         self._loader = loader_for(settings)
         self.under_way: Fetch | None = None
         self._last_seconds = 0.0

@@ -32,13 +32,18 @@ def describe_failure(error: Exception) -> str:
 
 class HeadWriter:
     def __init__(self, ledger: Ledger, desired: DesiredState, aws: Aws, settings: Settings, clock: Clock) -> None:
-        self._ledger, self._desired, self._aws, self._settings, self._clock = ledger, desired, aws, settings, clock
+        self._ledger = ledger
+        self._desired = desired
+        self._aws = aws
+        self._settings = settings
+        self._clock = clock
         self._stored_at = -math.inf
         self.created = False  # the ledger, by this process
 
     def settle_scope(self) -> None:
         """Refuses a ledger of another account, region or owner, but lets a blocked new one change its owner."""
-        ledger, owner = self._ledger, self._settings.owner
+        ledger = self._ledger
+        owner = self._settings.owner
         if (head := ledger.head) and head.owner != owner and self._was_told_to_change_owner(head):
             ledger.check_scope(self._aws.account, self._aws.region, head.owner)
             ledger.save_head(Head(head.account, head.region, owner, head.source, head.id, revision=head.revision))
@@ -46,7 +51,8 @@ class HeadWriter:
 
     def bind(self) -> None:
         """Note the revision in force, before anything of it is applied."""
-        ledger, desired = self._ledger, self._desired
+        ledger = self._ledger
+        desired = self._desired
         assert desired.in_force
         snapshot = desired.in_force.snapshot
         if ledger.head is None:
@@ -85,7 +91,8 @@ class HeadWriter:
 
     def note_failure(self, error: Exception) -> None:
         """Not for a run that was pointed at the wrong ledger or source, which must leave no trace."""
-        head, ledger = self._ledger.head, self._ledger
+        head = self._ledger.head
+        ledger = self._ledger
         if head is None or isinstance(error, (*LEDGER_UNUSABLE, LockTaken, SourceError)):
             return
         if (head.region, head.owner) == (self._aws.region, self._settings.owner) and ledger.store.holds_lock():

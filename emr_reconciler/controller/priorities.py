@@ -19,7 +19,7 @@ OPPORTUNISTIC_CALLS = 20
 class Priority(IntEnum):
     INTENT = 0
     EDIT = 1
-    LAUNCH = 2  # these come in hundreds, and take minutes anyway
+    LAUNCH = 2  # after edits, since launches come in hundreds and take minutes anyway
     STATE = 3
     STEPS = 4
     AUDIT = 5
@@ -28,10 +28,14 @@ class Priority(IntEnum):
 def priority(
     record: Record | None, inputs: str, listed: Mapping[str, ClusterState] | None, now: float
 ) -> Priority | None:
-    """Why to look, short of an audit. `listed` has the live clusters' states, if they were just listed."""
+    """Why to look at a job flow, apart from an audit.
+
+    `listed` has the live clusters' states, if they were just listed.
+    """
     if record is None:
         return Priority.LAUNCH
-    cluster, status = record.open_cluster, record.status
+    cluster = record.open_cluster
+    status = record.status
     if (
         listed is not None
         and cluster
@@ -70,7 +74,7 @@ def audits_for_one_run(
     overdue_before: float,
     burst: Callable[[Operation], float],
 ) -> set[str]:
-    """Those that are overdue, and of the ten oldest as many as cost no waiting."""
+    """The clusters whose audit is overdue, plus up to ten of the oldest if that costs no wait for quota."""
     chosen: set[str] = set()
     spent: Counter[Operation] = Counter()
     for record in oldest_first(records):
@@ -89,9 +93,13 @@ def audits_for_a_daemon(
     rate: Callable[[Operation], float],
     horizon: float,
 ) -> set[str]:
-    """As late as lets every cluster be read in time at these rates, and no more than fit in `horizon` seconds."""
+    """The clusters to audit now.
+
+    Each is left as late as these rates allow, and one call to this picks no more than can be read in `horizon` seconds.
+    """
     seconds: dict[Operation, float] = {}
-    fitting, pressed = list[str](), 0
+    fitting = list[str]()
+    pressed = 0
     for count, record in enumerate(oldest_first(records), 1):
         for call in audit_calls(manifests.get(record.id)):
             seconds[call] = seconds.get(call, 0) + 1 / rate(call)

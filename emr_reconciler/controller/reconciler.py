@@ -54,11 +54,15 @@ LONGEST_PASS = 30  # then progress is noted, and the tasks carry on
 
 class Reconciler:
     def __init__(self, source: Source, ledger: Ledger, aws: Aws, settings: Settings, clock: Clock) -> None:
-        self.ledger, self.aws, self.settings, self.clock = ledger, aws, settings, clock
+        self.ledger = ledger
+        self.aws = aws
+        self.settings = settings
+        self.clock = clock
         self.emr = Emr(aws, clock, settings.quota_scale)
         self.scheduler, workers = self.emr.scheduler, self.emr.scheduler.workers
         self.desired = DesiredState(source, settings, ledger, workers, clock)
-        self.head_writer, self.progress = HeadWriter(ledger, self.desired, aws, settings, clock), Progress(clock)
+        self.head_writer = HeadWriter(ledger, self.desired, aws, settings, clock)
+        self.progress = Progress(clock)
         staging = Staging(aws, settings.staging, workers) if settings.staging else None
         self.sender = Sender(self.emr, ledger, Secrets(aws), staging, aws.region)
         self.work_queue = WorkQueue(self.emr, ledger, settings, clock)
@@ -70,10 +74,11 @@ class Reconciler:
         self._has_revision = False  # until the source is read again, what was in force may be long out of date
         self._conflicted = self._rejudge = False
         self._answers_counted = 0
-        self._usual, self._guards = Guard(), dict[str, Guard]()
+        self._usual = Guard()
+        self._guards = dict[str, Guard]()
 
     def once(self, stop: threading.Event | None = None, opportunistic: bool = True, next_in: float = 0) -> None:
-        """All that can be done now. `opportunistic` also audits clusters that are not yet overdue.
+        """Does all that can be done now. `opportunistic` also audits clusters that are not yet overdue.
 
         `next_in` is when this process will do so again, if it will.
         """
@@ -136,10 +141,11 @@ class Reconciler:
         self.work_queue.start_due(self.snapshot, self.guard, self._converge, listed, self._is_discovered)
 
     def record_progress(self, finished: bool, next_in: float = 0) -> bool:
-        """Counts what was done since the last call as a good pass, if EMR answered. Returns whether it did so."""
+        """Records a good pass if EMR has answered since the last call, and returns whether it did."""
         answered = self.emr.answers > self._answers_counted
         self._answers_counted = self.emr.answers
-        head, has_seen_it_all = self.ledger.head, finished or self.discovered_at is not None
+        head = self.ledger.head
+        has_seen_it_all = finished or self.discovered_at is not None
         # The call that failed last time may only be slow to fail again, so a few answers are no recovery.
         if not answered or head is None or (head.failure and not has_seen_it_all):
             return False
@@ -153,9 +159,10 @@ class Reconciler:
         self.head_writer.note_failure(error)
 
     def reset(self) -> None:
-        """Drop all that this process assumes, since someone else may have been in charge. A fetch goes on."""
+        """Forgets what this process has assumed, since another controller may have been in charge. A fetch goes on."""
         self.scheduler.cancel_all()
-        self.discovered_at, self._has_revision = None, False
+        self.discovered_at = None
+        self._has_revision = False
 
     def close(self) -> None:
         """Store the answers to the writes that are on the wire, and cut off everything else."""
@@ -167,7 +174,8 @@ class Reconciler:
 
     def result(self) -> PassResult:
         """Safe to call from any thread, since it copies whatever the loop changes."""
-        desired, emr = self.desired, self.emr
+        desired = self.desired
+        emr = self.emr
         return PassResult(
             now=self.clock.now(),
             head=self.ledger.head,
@@ -229,7 +237,9 @@ class Reconciler:
 
     def _is_discovered(self, id: str) -> bool:
         """Whether EMR has been searched for this job visit's clusters."""
-        head, manifest, record = self.ledger.head, self.snapshot.manifests.get(id), self.ledger.records.get(id)
+        head = self.ledger.head
+        manifest = self.snapshot.manifests.get(id)
+        record = self.ledger.records.get(id)
         if self.discovered_at is None or head is None:
             return False
         if manifest is None or (record and record.declared and not record.loss):
@@ -237,7 +247,9 @@ class Reconciler:
         return not needs_full_search(head, manifest, record)
 
     def _judge(self) -> None:
-        head, records, in_force = self.ledger.head, self.ledger.records, self._in_force
+        head = self.ledger.head
+        records = self.ledger.records
+        in_force = self._in_force
         assert head
         self._rejudge, self._usual = False, in_force.usual_guard(self.desired.source, self.settings)
         manifests = in_force.snapshot.manifests
@@ -261,7 +273,8 @@ class Reconciler:
         return any((cluster := self.ledger.records[id].open_cluster) and cluster.id is None for id in launched)
 
     def _inputs(self, id: str) -> tuple[Manifest | None, Record, Situation]:
-        head, manifest = self.ledger.head, self.snapshot.manifests.get(id)
+        head = self.ledger.head
+        manifest = self.snapshot.manifests.get(id)
         assert head
         situation = Situation(
             self.clock.now(),
@@ -278,7 +291,8 @@ class Reconciler:
     def _converge(self, id: str) -> Task[None]:
         """One job visit's failure spares the others, unless no call at all can succeed."""
         manifest, before, _ = self._inputs(id)
-        edited, failed = before.status.inputs != inputs_digest(manifest, before, self.guard(id)), True
+        edited = before.status.inputs != inputs_digest(manifest, before, self.guard(id))
+        failed = True
         try:
             visit = Visit(self.sender, lambda: self._inputs(id), self.desired.await_fetch, edited)
             planned = yield from visit.converge(self.ledger.dry)

@@ -70,7 +70,8 @@ class Sender:
 
     def send(self, ctx: Context, action: Action, values: dict[str, str]) -> Task[AwsError | None]:
         """Returns the error, if EMR found the request invalid or its answer is unknown. Other refusals are raised."""
-        record, at = ctx.record, ctx.situation
+        record = ctx.record
+        at = ctx.situation
         intended, params = intents.intend(ctx, action, secrets.token_hex(8))
         # Nothing is yielded between the intent and the request, so no other task runs in between.
         self._store_intent(intended)

@@ -108,7 +108,8 @@ class Visit:
 
     def _read(self, record: Record, need: Need, is_last_look: bool) -> Task[None]:
         seen = self.observed.setdefault(need.cluster_id, Observed(need.cluster_id))
-        cluster, settled_step = record.cluster, None
+        cluster = record.cluster
+        settled_step = None
         if cluster and cluster.id == need.cluster_id and cluster.spec.immutable is not None:
             settled_step = cluster.cursor.settled_step
         yield from self.sender.emr.observe(seen, need.part, settled_step)

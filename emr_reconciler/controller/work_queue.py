@@ -32,9 +32,12 @@ class _LastVisit:
 
 class WorkQueue:
     def __init__(self, emr: Emr, ledger: Ledger, settings: Settings, clock: Clock) -> None:
-        self._emr, self._ledger, self._settings, self._clock = emr, ledger, settings, clock
+        self._emr = emr
+        self._ledger = ledger
+        self._settings = settings
+        self._clock = clock
         self._visits: dict[str, _LastVisit] = {}
-        self._seen_this_round: dict[str, Record | None] = {}  # as each was left
+        self._seen_this_round: dict[str, Record | None] = {}  # each record as its visit left it
         self._background = False
         self.audits: set[str] = set()
         self.started = self.finished = 0
@@ -42,18 +45,22 @@ class WorkQueue:
     def audits_for_one_run(self, snapshot: Snapshot, opportunistic: bool = True) -> set[str]:
         if self._settings.full and opportunistic:
             return {*snapshot.manifests, *self._ledger.records}
-        now, interval, head = self._clock.now(), self._settings.audit_interval, self._ledger.head
+        now = self._clock.now()
+        interval = self._settings.audit_interval
+        head = self._ledger.head
         # What would be overdue by the next run is read now. Cron will most likely come back as soon as it last did.
         until_next_run = min(now - ((head and head.discovered_at) or now), interval / 6)
         overdue_before = now + until_next_run - interval
-        records, quota = self._ledger.records.values(), self._emr.rate_limiter.quota
+        records = self._ledger.records.values()
+        quota = self._emr.rate_limiter.quota
         return priorities.audits_for_one_run(
             records, snapshot.manifests, overdue_before, lambda call: quota(call)[0] * opportunistic
         )
 
     def audits_for_a_daemon(self, snapshot: Snapshot) -> set[str]:
         overdue_before = self._clock.now() - self._settings.audit_interval
-        records, quota = self._ledger.records.values(), self._emr.rate_limiter.quota
+        records = self._ledger.records.values()
+        quota = self._emr.rate_limiter.quota
         return priorities.audits_for_a_daemon(
             records,
             snapshot.manifests,
@@ -103,7 +110,7 @@ class WorkQueue:
         self.finished += 1
 
     def discovery_done(self) -> None:
-        """Job flows whose cluster turned out to have ended, or never to have begun, may now launch."""
+        """Lets job flows without a known cluster be visited again in this round, since they may now launch."""
         seen = self._seen_this_round.items()
         self._seen_this_round = {id: each for id, each in seen if each and each.open_cluster and each.open_cluster.id}
 
@@ -118,7 +125,8 @@ class WorkQueue:
         listed: dict[str, ClusterState] | None,
         is_discovered: Callable[[str], bool],
     ) -> Iterator[tuple[str, str, Priority]]:
-        now, records = self._clock.now(), self._ledger.records
+        now = self._clock.now()
+        records = self._ledger.records
         due = []
         for id in {**snapshot.manifests, **records}:
             record = records.get(id)

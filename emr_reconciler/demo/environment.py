@@ -38,7 +38,8 @@ MANIFEST = "warehouse.yaml"
 @contextmanager
 def set_up(folder: Path, narrator: Narrator) -> Iterator["Stage"]:
     configure_logs(logging.ERROR)
-    repository, clock = folder / "repository", ManualClock(time.time())
+    repository = folder / "repository"
+    clock = ManualClock(time.time())
     run(["git", "init", "--quiet", "--template=", str(repository)], {})
     emr = Simulator(clock, quotas=True)
     with emr.serve() as endpoint, closing(SqliteStore(folder / "ledger.db")) as store:
@@ -109,7 +110,8 @@ class Stage:
     def _tell_news(self) -> None:
         """From the ledger, as `history` and `status` would."""
         for record in self.daemon.reconciler.ledger.records.values():
-            flow, checked = report(record), record.checked_at or self.began
+            flow = report(record)
+            checked = record.checked_at or self.began
             news: list[Event | Finding] = [*record.events, *(f for f in flow.findings if f.kind in NEEDS_A_PERSON)]
             for item in (item for item in news if item not in self._told):
                 self._told.append(item)

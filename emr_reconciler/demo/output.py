@@ -57,7 +57,8 @@ class Narrator:
 
     def _print(self, body: Text, lead: Text | None = None) -> None:
         """Long lines wrap under their own beginning."""
-        lead, screen = lead or Text(), console()
+        lead = lead or Text()
+        screen = console()
         rows = body.wrap(screen, max(20, min(screen.width, WIDEST) - lead.cell_len))
         for row in rows:
             row.rstrip()

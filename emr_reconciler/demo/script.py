@@ -35,7 +35,8 @@ def tell(stage: Stage) -> None:
         part(stage)
     narrator.rest()
     emr = stage.emr
-    calls, writes = emr.count() - emr.count("GetCallerIdentity"), len(emr.writes())
+    calls = emr.count() - emr.count("GetCallerIdentity")
+    writes = len(emr.writes())
     throttled = sum(call.error == "ThrottlingException" for call in emr.calls)
     print()
     narrator.title(f"{calls} EMR calls in {stage.minutes} simulated minutes: {writes} writes, {throttled} throttled.")

@@ -30,7 +30,7 @@ from emr_reconciler.state.head import Head
 from emr_reconciler.state.record import Declared, Record
 from emr_reconciler.state.status import Change, Status
 
-# The fixed fields that the old shape has a place for.
+# The immutable fields that the old shape has a place for.
 _SHOWN = re.compile(
     r"name|logUri|logEncryptionKmsKeyId|amiVersion|(service|jobFlow|autoScaling)Role|scaleDownBehavior"
     r"|bootstrapActions.*|instances\.(ec2KeyName|ec2SubnetIds|placement\..*|instanceFleets.*)"
@@ -50,10 +50,12 @@ class SavedPlan:
         ledger: Mapping[str, Record] | None,
         now: float,
     ) -> None:
-        self._manifests, guard = snapshot.manifests, InForce.of(snapshot).usual_guard(source, settings)
+        self._manifests = snapshot.manifests
+        guard = InForce.of(snapshot).usual_guard(source, settings)
         head = Head(account="", region="", owner=settings.owner, source=snapshot.identity, id="saved")
         self._at = Situation(now, snapshot.revision, head, guard, settings.settle, now, audit=True)
-        self._ledger, self._by_id = ledger, {flow.job_flow_id: flow for flow in flows}
+        self._ledger = ledger
+        self._by_id = {flow.job_flow_id: flow for flow in flows}
         self._by_name: dict[str, list[JobFlow]] = defaultdict(list)
         for flow in flows:
             self._by_name[flow.name].append(flow)
@@ -63,7 +65,8 @@ class SavedPlan:
         self.not_compared: set[str] = set()  # fields that are declared, and that the file cannot show
 
     def plans(self) -> dict[str, Plan]:
-        records, plans = {}, {}
+        records = {}
+        plans = {}
         for id in dict.fromkeys([*self._manifests, *(self._ledger or ())]):
             record = (self._ledger or {}).get(id) or Record(id, id)
             try:
@@ -81,7 +84,8 @@ class SavedPlan:
         return plans
 
     def _with_remarks(self, plan: Plan) -> Plan:
-        id, status = plan.record.id, plan.record.status
+        id = plan.record.id
+        status = plan.record.status
         findings = [*self._notes[id], *status.findings]
         if plan.needs:
             findings.append(_error(id, _not_in_the_file(plan.needs[0].cluster_id)))
@@ -90,7 +94,8 @@ class SavedPlan:
 
     def _matched(self, manifest: Manifest | None, record: Record) -> Record:
         """By the recorded id, or else lifecycle.adopt, or else the name."""
-        recorded, wanted = record.open_cluster and record.open_cluster.id, manifest and manifest.lifecycle.adopt
+        recorded = record.open_cluster and record.open_cluster.id
+        wanted = manifest and manifest.lifecycle.adopt
         if recorded:
             self._observe(manifest, record, self._flow(recorded))
         if manifest is None:
@@ -104,7 +109,9 @@ class SavedPlan:
         else:
             flow = None if record.cluster else self._named(manifest.cluster_name)
         if flow and not wanted:
-            ended = "" if flow.state in LIVE_STATES else ", and has ended, so only fixed fields and steps are compared"
+            ended = (
+                "" if flow.state in LIVE_STATES else ", and has ended, so only immutable fields and steps are compared"
+            )
             message = f"{flow.job_flow_id} is matched by name{ended}"
             self._notes[record.id].append(Finding(Kind.NOTE, Reason.MATCHED_BY_NAME, flow.job_flow_id, message))
         return self._as_if_ours(manifest, record, flow) if flow else record
@@ -150,7 +157,8 @@ class SavedPlan:
         if not seen.capacity:
             seen.refused[Part.CAPACITY] = _NO_PLACE
         if manifest:
-            unknown, switches = _unshown_fixed(manifest, seen), [s for s in SWITCHES if s.field not in seen.cluster.raw]
+            unknown = _unshown_fixed(manifest, seen)
+            switches = [s for s in SWITCHES if s.field not in seen.cluster.raw]
             seen.unshown = (*unknown, *(switch.path for switch in switches), "tags", *_GROUP_MAPS)
             self.not_compared |= {switch.path for switch in switches if switch.declared(manifest.request) is not None}
             self.not_compared |= _unshown_maps(manifest, seen)
@@ -209,10 +217,12 @@ def _field(path: str) -> str:
 
 def _edited_steps(manifest: Manifest, record: Record, seen: Observed) -> list[Change]:
     """A step of ours carries its digest in its name. Anyone else's is claimed by name, whatever it does."""
-    declared, listed = {step.name: step for step in manifest.steps}, {item.id: item for item in seen.steps}
+    declared = {step.name: step for step in manifest.steps}
+    listed = {item.id: item for item in seen.steps}
     changes = []
     for run in record.runs:
-        step, item = declared.get(run.name), listed.get(run.step_id or "")
+        step = declared.get(run.name)
+        item = listed.get(run.step_id or "")
         if not (step and item) or Marker.read(item.name) or MASK in str(item.raw["Config"]):
             continue
         if not adoption.does_the_same(step, item):

@@ -45,14 +45,18 @@ def _parse(path: Path, content: bytes) -> Any:
         text = content.decode(json.detect_encoding(content)).lstrip()
         return _data(ElementTree.fromstring(text, _parser())) if text.startswith("<") else json.loads(content)
     except json.JSONDecodeError as error:
-        where, cause = f":{error.lineno}:{error.colno}", f"not JSON or XML ({error.msg})"
+        where = f":{error.lineno}:{error.colno}"
+        cause = f"not JSON or XML ({error.msg})"
     except ElementTree.ParseError as error:
-        where, cause = f":{error.position[0]}:{error.position[1] + 1}", f"broken XML ({ErrorString(error.code)})"
+        where = f":{error.position[0]}:{error.position[1] + 1}"
+        cause = f"broken XML ({ErrorString(error.code)})"
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        where, cause = f":{line}", "not UTF-8 text"
+        where = f":{line}"
+        cause = "not UTF-8 text"
     except ValueError as error:
-        where, cause = "", str(error)
+        where = ""
+        cause = str(error)
     raise UserError(f"{path}{where}: {cause}; {_ADVICE}")
 
 

@@ -174,7 +174,8 @@ def state_of(cluster: ObservedCluster) -> str:
 def job_flow_of(seen: Observed) -> JobFlow:
     """Fields whose names have not changed carry over, and the shape drops the rest."""
     assert seen.cluster
-    raw, network = seen.cluster.raw, seen.cluster.raw.get("Ec2InstanceAttributes", {})
+    raw = seen.cluster.raw
+    network = seen.cluster.raw.get("Ec2InstanceAttributes", {})
     hadoop = (each.get("Version") for each in raw.get("Applications", ()) if each.get("Name", "").lower() == "hadoop")
     zone = network.get("Ec2AvailabilityZone")
     instances = {
@@ -243,7 +244,8 @@ def _step(step: ObservedStep) -> Json:
 
 def observed_of(flow: JobFlow) -> Observed:
     """Steps and groups get made-up ids where the file has none."""
-    instances, api = flow.instances, flow.to_api()
+    instances = flow.instances
+    api = flow.to_api()
     network = api["Instances"] | {
         "IamInstanceProfile": flow.job_flow_role,
         "Ec2AvailabilityZone": instances.placement and instances.placement.availability_zone,
@@ -281,7 +283,8 @@ def _listed_group(group: _Group, id: str) -> ObservedGroup:
 
 
 def _listed_step(step: _Step, id: str) -> ObservedStep:
-    jar, progress = step.step_config.hadoop_jar_step, step.execution_status_detail
+    jar = step.step_config.hadoop_jar_step
+    progress = step.execution_status_detail
     config = jar.to_api() | {"Properties": {each.key: each.value for each in jar.properties}}
     state = "RUNNING" if progress.state == "CONTINUE" else progress.state
     return read_step(step.step_config.to_api() | {"Id": id, "Config": config} | progress.status(state))

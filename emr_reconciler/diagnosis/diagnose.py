@@ -87,7 +87,8 @@ class Investigator:
         return Scrubber(secrets, passwords.values), passwords
 
     def _as_sent(self, aws: Aws, place: s3_logs.LogPlace) -> Observed:
-        emr, seen = Emr(aws, self.clock), Observed(place.cluster_id)
+        emr = Emr(aws, self.clock)
+        seen = Observed(place.cluster_id)
         emr.scheduler.gather([emr.observe(seen, Part.CLUSTER)])
         if seen.cluster:
             parts = (Part.CAPACITY, Part.BOOTSTRAP, Part.STEPS)

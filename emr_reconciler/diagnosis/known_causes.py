@@ -174,7 +174,9 @@ def explain(text: str) -> KnownCause | None:
 def screenful(lines: Sequence[str], sign: str = "") -> tuple[str, ...]:
     """The first and last lines and the one that holds `sign`, fit for a terminal."""
     if len(lines) > EXCERPT_LINES:
-        head, middle, tail = lines[:3], lines[3 : 6 - EXCERPT_LINES], lines[6 - EXCERPT_LINES :]
+        head = lines[:3]
+        middle = lines[3 : 6 - EXCERPT_LINES]
+        tail = lines[6 - EXCERPT_LINES :]
         telling = next((line for line in middle if sign and sign in line), None)
         lines = [*head, "...", *([telling, "..."] if telling else []), *tail]
     return tuple(_clipped(_UNPRINTABLE.sub("", line).rstrip(), sign) for line in lines)

@@ -101,7 +101,8 @@ def _of_step(run: Run, clusters: Mapping[str | None, Cluster]) -> Incident:
 
 def _failed_launches(record: Record, past: HistoryBatch, blamed: set[str | None]) -> Iterator[Incident]:
     """`blamed` are the clusters on which a step failed. Where that is what ended one, the step says more."""
-    jobs, current = job_runs_by_cluster(past.runs), record.cluster
+    jobs = job_runs_by_cluster(past.runs)
+    current = record.cluster
     for cluster in past.clusters:
         job = jobs.get(cluster.token)
         ended_by_its_step = cluster.id in blamed and (job or cluster.end_code is EndCode.STEP_FAILURE)
@@ -110,7 +111,8 @@ def _failed_launches(record: Record, past: HistoryBatch, blamed: set[str | None]
         # Without a reason, only the logs can tell whether a bootstrap action is to blame.
         may_be_bootstrap = not cluster.reason or "bootstrap" in cluster.reason.lower()
         reason = cluster.launch_failure or (job and job.reason) or cluster.reason
-        at, ran = cluster.ended_at or cluster.sent_at, bool(cluster.id) and may_be_bootstrap
+        at = cluster.ended_at or cluster.sent_at
+        ran = bool(cluster.id) and may_be_bootstrap
         failure = Incident(at, "failed", reason, cluster, ran=ran)
         if current is None or current.token == cluster.token or _has_failed(current, jobs.get(current.token)):
             yield failure

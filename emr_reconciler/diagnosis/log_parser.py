@@ -1,6 +1,6 @@
-"""From the text of one log to its most telling entry. No I/O.
+"""Finds the entry of a log that best explains a failure. No I/O.
 
-A job's last words matter most, so the end of a log is read line by line. All before it is only searched for
+The last lines matter most, so the end of a log is read line by line. All before it is only searched for
 a few strong markers, which keeps the cost near that of decompressing it.
 """
 
@@ -46,7 +46,7 @@ _TASK_FAILURES = (
     "java.lang.OutOfMemoryError",
 )
 # These follow from a failure elsewhere.
-_ECHOES = (
+_KNOCK_ONES = (
     "finished with failed status",
     "Job aborted",
     "Job failed",
@@ -68,7 +68,7 @@ _ECHOES = (
 
 class Weight(IntEnum):
     ERROR_LINE = auto()
-    ECHO = auto()
+    KNOCK_ON = auto()
     VAGUE = auto()
     TASK_EXCEPTION = auto()
     TASK_KNOWN = auto()
@@ -77,7 +77,7 @@ class Weight(IntEnum):
 
 
 @dataclass(frozen=True)
-class Sign:
+class Clue:
     weight: Weight
     cause: KnownCause
 
@@ -86,29 +86,31 @@ class Sign:
 class Reading:
     """What one log says. Ids come oldest first."""
 
-    finding: Sign | None = None
+    clue: Clue | None = None
     tail: KnownCause | None = None
     application: str | None = None
     failed_attempts: list[str] = field(default_factory=list)
     suspect_containers: list[str] = field(default_factory=list)
 
 
-def weightiest(findings: Iterable[Sign | None]) -> Sign | None:
-    """Among equals, the last."""
-    return max(reversed([found for found in findings if found]), key=lambda found: found.weight, default=None)
+def weightiest(clues: Iterable[Clue | None]) -> Clue | None:
+    """The one with the highest weight. On a tie, the last."""
+    return max(reversed([found for found in clues if found]), key=lambda found: found.weight, default=None)
 
 
 def read_log(blocks: Iterable[bytes], address: str, attempts: Sequence[str] = ()) -> Reading:
     """Containers that this log shows to have run one of `attempts` become suspects."""
     reading = Reading()
-    text, start = b"", 0
+    text = b""
+    start = 0
     for block in blocks:
         text += block
         if len(text) > 2 * _END_BYTES:
             cut = len(text) - _END_BYTES
             _search(reading, text, range(start, cut), address, attempts)
             kept = _line_before(text, cut)
-            text, start = text[kept:], cut - kept
+            text = text[kept:]
+            start = cut - kept
     _search(reading, text, range(start, len(text)), address, attempts)
     lines = _lines(text)
     # After a cut, the first entry may have lost the WARN that shows it to be harmless.
@@ -210,15 +212,15 @@ def _weigh(reading: Reading, entry: list[str], address: str) -> None:
     text = "\n".join(line for line in entry if not _is_code(line))
     if not loud and not any(failure in text for failure in _TASK_FAILURES):
         return
-    verdict = _judge(text, loud)
-    if not verdict and level and loud:
-        verdict = Weight.ERROR_LINE, "The last error in the log", "--raw prints what led up to it.", level
-    if verdict or not loud:
+    judgement = _judge(text, loud)
+    if not judgement and level and loud:
+        judgement = Weight.ERROR_LINE, "The last error in the log", "--raw prints what led up to it.", level
+    if judgement or not loud:
         _remember(reading.failed_attempts, _ATTEMPT.findall(text))
         _remember(reading.suspect_containers, _CONTAINER.findall(text))
-    if verdict and not (reading.finding and reading.finding.weight > verdict[0]):
-        weight, title, advice, sign = verdict
-        reading.finding = Sign(weight, KnownCause(title, advice, screenful(_condensed(entry), sign), address))
+    if judgement and not (reading.clue and reading.clue.weight > judgement[0]):
+        weight, title, advice, sign = judgement
+        reading.clue = Clue(weight, KnownCause(title, advice, screenful(_condensed(entry), sign), address))
 
 
 def _is_code(line: str) -> bool:
@@ -240,8 +242,8 @@ def _judge(text: str, loud: bool) -> tuple[Weight, str, str, str] | None:
         return None
     root = thrown[-1]
     root_message = text[text.rfind(root) :].partition("\n")[0]
-    if any(words in root_message for words in _ECHOES):
-        weight = Weight.ECHO
+    if any(words in root_message for words in _KNOCK_ONES):
+        weight = Weight.KNOCK_ON
     elif not loud:
         weight = Weight.TASK_EXCEPTION
     else:
@@ -251,7 +253,8 @@ def _judge(text: str, loud: bool) -> tuple[Weight, str, str, str] | None:
 
 def _condensed(entry: list[str]) -> list[str]:
     """Without the deeper frames of each Java exception."""
-    kept, depth = [], 0
+    kept = []
+    depth = 0
     for line in entry:
         depth = depth + 1 if _FRAME.match(line) else 0
         if depth <= _FRAMES_SHOWN:

@@ -1,4 +1,4 @@
-"""Sign the logs of a failed step or bootstrap action in S3, and reading them as streams.
+"""Finds the logs of a failed step or bootstrap action in S3, and reads them as streams.
 
 Below `<LogUri>/<cluster id>/`, EMR keeps `steps/<step id>/`, `containers/<application>/<container>/` and
 `node/<instance>/bootstrap-actions/<n>/`. Each holds gzipped files, and a rotated one has a date in its name.
@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 
 from emr_reconciler.aws.s3 import bucket_and_key, s3_errors
 from emr_reconciler.diagnosis.known_causes import KnownCause
-from emr_reconciler.diagnosis.log_parser import Reading, Sign, Weight, read_log, weightiest
+from emr_reconciler.diagnosis.log_parser import Clue, Reading, Weight, read_log, weightiest
 from emr_reconciler.errors import UserError
 
 Scrub: TypeAlias = Callable[[Iterable[bytes]], Iterator[bytes]]
@@ -27,7 +27,7 @@ MAX_LISTED = 5000
 MAX_ROTATIONS = 6
 
 _BLOCK_BYTES = 1 << 20
-# Of equal findings the later one wins, and PySpark writes its traceback to stdout.
+# Of equally good clues the later one wins. stdout is last, since PySpark writes its traceback there.
 _KINDS = ("controller", "prelaunch", "syslog", "stderr", "stdout")
 _TAIL_ORDER = ("stderr", "stdout", "syslog", "controller", "prelaunch")
 _URI = re.compile(r"s3[an]?://([^/]+)/*(.*?)/*", re.I)
@@ -69,7 +69,7 @@ def diagnose(
     """
     logs = _Logs(s3_client, progress, scrub)
     readings = logs.read(_own_files(logs, place))
-    best = weightiest(reading.finding for reading in readings.values())
+    best = weightiest(reading.clue for reading in readings.values())
     application = max((reading.application or "" for reading in readings.values()), default="")
     note = ""
     if application and place.log_uri and not _is_decisive(best):
@@ -237,7 +237,7 @@ def _exit_code(logs: _Logs, action: Sequence[_File]) -> int | None:
     return code
 
 
-def _search_containers(logs: _Logs, folder: str, listed: list[_File], step: list[Reading]) -> Sign | None:
+def _search_containers(logs: _Logs, folder: str, listed: list[_File], step: list[Reading]) -> Clue | None:
     """Read the application master, then the containers that it or the step blames, then likely others."""
     attempts = [attempt for reading in step for attempt in reading.failed_attempts]
     containers = list(dict.fromkeys(file.folder for file in listed))
@@ -257,12 +257,12 @@ def _search_containers(logs: _Logs, folder: str, listed: list[_File], step: list
         found = logs.read(logs.files(container), attempts if container in masters else ()).values()
         if container in masters:
             readings += found
-        best = weightiest([*(reading.finding for reading in found), best])
+        best = weightiest([*(reading.clue for reading in found), best])
     return best
 
 
-def _is_decisive(finding: Sign | None) -> bool:
-    return finding is not None and finding.weight is Weight.DECISIVE
+def _is_decisive(clue: Clue | None) -> bool:
+    return clue is not None and clue.weight is Weight.DECISIVE
 
 
 def _folder(uri: str) -> str:

@@ -24,7 +24,7 @@ _MOST_EDGES = 24  # within one password
 @dataclass(frozen=True)
 class SentPasswords:
     values: frozenset[str] = field(repr=False)
-    hidden_in_cluster: bool  # in a fixed field
+    hidden_in_cluster: bool  # in an immutable field
     hidden_in_groups: bool  # in the configurations of a group or fleet, which can change while the cluster runs
 
     @classmethod
@@ -55,7 +55,7 @@ class SentPasswords:
 
 
 def without_sealed(lines: Sequence[str], record: Record) -> tuple[str, ...]:
-    """The ledger holds a digest of each password in a fixed field. In a few lines, every word can be tried."""
+    """The ledger holds a digest of each password in an immutable field. In a few lines, every word can be tried."""
     launched = (record.cluster and record.cluster.spec.immutable) or {}
     if not any(map(sealed_values.is_sealed, launched.values())):
         return tuple(lines)

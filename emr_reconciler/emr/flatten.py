@@ -14,7 +14,8 @@ from emr_reconciler.emr.mutable_fields import POLICIES, SWITCHES
 from emr_reconciler.redaction.secret_forms import MASK
 from emr_reconciler.text import camel, fold
 
-GROUPS, FLEETS = "instances.instanceGroups", "instances.instanceFleets"
+GROUPS = "instances.instanceGroups"
+FLEETS = "instances.instanceFleets"
 SIMPLE_PATHS = {
     "instances.masterInstanceType": f"{GROUPS}[master].instanceType",
     "instances.slaveInstanceType": f"{GROUPS}[core].instanceType",
@@ -73,8 +74,10 @@ def flatten_fleet(fleet: Json) -> dict[str, str]:
 
 
 def _take_groups(instances: Json) -> list[Json]:
-    master, worker = instances.pop("MasterInstanceType", None), instances.pop("SlaveInstanceType", None)
-    count, groups = instances.pop("InstanceCount", 1), list(instances.pop("InstanceGroups", ()))
+    master = instances.pop("MasterInstanceType", None)
+    worker = instances.pop("SlaveInstanceType", None)
+    count = instances.pop("InstanceCount", 1)
+    groups = list(instances.pop("InstanceGroups", ()))
     if master:
         groups.append({"InstanceRole": "MASTER", "InstanceType": master, "InstanceCount": 1})
     if worker and count > 1:
@@ -94,7 +97,8 @@ def leaves(path: str, value: Any, key: str = "") -> Iterator[tuple[str, str]]:
         return
     if isinstance(value, dict):
         for name, item in value.items():
-            users, dot = key in USER_MAPS, "." if path else ""
+            users = key in USER_MAPS
+            dot = "." if path else ""
             yield from leaves(f"{path}{dot}{name if users else camel(name)}", item, "" if users else name)
     elif key == "EbsBlockDeviceConfigs":
         volumes = (

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 TAG_PREFIX = "emr-reconciler"
-OWNER_TAG, ID_TAG, TOKEN_TAG = f"{TAG_PREFIX}/owner", f"{TAG_PREFIX}/id", f"{TAG_PREFIX}/token"
+OWNER_TAG = f"{TAG_PREFIX}/owner"
+ID_TAG = f"{TAG_PREFIX}/id"
+TOKEN_TAG = f"{TAG_PREFIX}/token"
 DEFAULT_OWNER = "default"
 MARKER_LENGTH = len(" [er1.12345678.12345678.12345678]")
 
@@ -56,7 +58,7 @@ class Ownership:
 
 
 def format_1_origin(job_flow: str) -> str:
-    """Nothing shows which format 1 tags came from one ledger, so each job flow counts as a ledger of its own."""
+    """Nothing shows which format 1 tags came from the same ledger, so each job flow counts as a ledger of its own."""
     return f"v1/{job_flow}"
 
 

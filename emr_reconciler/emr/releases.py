@@ -17,7 +17,7 @@ class Release:
 
     @classmethod
     def of(cls, label: str | None) -> "Release":
-        """A label that cannot be read offers no more than an AMI version does."""
+        """A label that cannot be parsed is treated as an AMI version, which has the fewest features."""
         return cls.parse(label) or cls(())
 
     @property

@@ -105,7 +105,8 @@ def read_write_reply(raw: Json) -> WriteReply:
 
 def reason_in(status: Json) -> str:
     """EMR spreads its explanation over several fields, and often repeats itself."""
-    change, failure = status.get("StateChangeReason", {}), status.get("FailureDetails", {})
+    change = status.get("StateChangeReason", {})
+    failure = status.get("FailureDetails", {})
     details = [detail.get("ErrorMessage") for detail in status.get("ErrorDetails", ())]
     phrases = [change.get("Code"), change.get("Message"), failure.get("Reason"), failure.get("Message"), *details]
     return ": ".join(dict.fromkeys(phrase.strip().rstrip(".") for phrase in phrases if phrase and phrase != "NONE"))

@@ -37,7 +37,7 @@ def identical(path: str, one: str, other: str) -> bool:
 
 
 def unsealed(flat: Mapping[str, str], guesses: set[str]) -> set[str]:
-    """The guesses that are the whole of a sealed value. This finds a password in a short text by its digest."""
+    """The guesses whose digest is that of a sealed value. This finds a password in a text without knowing it."""
     return {
         guess
         for path, value in flat.items()
@@ -48,7 +48,10 @@ def unsealed(flat: Mapping[str, str], guesses: set[str]) -> set[str]:
 
 
 def same(path: str, one: str | None, other: str | None) -> bool:
-    """The answer must not depend on which release masked the values, or an upgrade could replace a cluster."""
+    """Whether a field is unchanged.
+
+    This must not depend on which release masked the values, or an upgrade could replace a cluster.
+    """
     if one == other or one is None or other is None:
         return one == other
     if identical(path, one, other):
@@ -59,24 +62,30 @@ def same(path: str, one: str | None, other: str | None) -> bool:
 
 
 def _outline(value: str) -> str:
-    """With one character for each reference, and one for each mask."""
+    """The value with each secret reference, and each mask, shrunk to one special character."""
     return SECRET.sub(_REFERENCE, value.partition(_SEAL)[0]).replace(MASK, _SEAL)
 
 
 def _alike_but_for_secrets(one: str, other: str) -> bool:
-    """A mask stands for a reference, or for one value that the other side's release masked in part or not at all."""
+    """Whether two outlines differ only in their secrets.
+
+    A mask matches a reference, or one value that the release which wrote the other outline masked only in part or not
+    at all.
+    """
     while one and other:
-        # Where both sides have a mask and only one goes on after a space, the other's took in those words too.
+        # If both have a mask and only one has a space after it, the other mask also covers the following words.
         in_part = one[0] == other[0] == _SEAL and (one[1:2] == " ") != (other[1:2] == " ")
         if not in_part and (one[0] == other[0] or {one[0], other[0]} == {_SEAL, _REFERENCE}):
-            one, other = one[1:], other[1:]
+            one = one[1:]
+            other = other[1:]
             continue
         if one[0] != _SEAL or (in_part and one[1:2] == " "):
             one, other = other, one
         value = _first_value(other, following=_PLAIN_START.findall(one[1:])[0])
         if one[0] != _SEAL or not value or _REFERENCE in value:
             return False
-        one, other = one[1:], other.removeprefix(value)
+        one = one[1:]
+        other = other.removeprefix(value)
     return one == other
 
 

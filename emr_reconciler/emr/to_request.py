@@ -54,7 +54,8 @@ def _pick(source: Json, *same: str, **renamed: str) -> Json:
 def request_of(seen: Observed) -> Json:
     """Without steps or our own tags."""
     assert seen.cluster
-    raw, network = seen.cluster.raw, seen.cluster.raw.get("Ec2InstanceAttributes", {})
+    raw = seen.cluster.raw
+    network = seen.cluster.raw.get("Ec2InstanceAttributes", {})
     request = _pick(
         raw,
         *("Name", "ReleaseLabel", "OSReleaseLabel", "Applications", "LogUri", "LogEncryptionKmsKeyId"),
@@ -80,7 +81,7 @@ def request_of(seen: Observed) -> Json:
 
 
 def as_requested(seen: Observed) -> Json:
-    """`request_of`, less what EMR fills in. A value that was requested and equals EMR's own goes too."""
+    """`request_of` without EMR's defaults. That also drops a requested value that equals its default."""
     assert seen.cluster
     request = _without_defaults(deepcopy(request_of(seen)), "OSReleaseLabel")
     if uri := request.get("LogUri"):
@@ -201,6 +202,6 @@ def could_be(declared: str, reported: str | None) -> bool:
     literal_parts = PLACEHOLDER.split(declared)[::2]
     if len(literal_parts) == 1:
         return False
-    # Each part is taken at its first place, so that the match cannot backtrack.
+    # Each literal part is matched at its first occurrence, so that the match cannot backtrack.
     first, *middle, last = map(re.escape, literal_parts)
     return re.fullmatch(first + "".join(f"(?>.*?{part})" for part in middle) + f".*{last}", reported, re.S) is not None

@@ -32,7 +32,8 @@ class Blanks:
             name = re.sub(r"[^A-Za-z0-9]+", "_", _NAMESPACE.sub("", hint))[:40].strip("_") or "value"
             self._uses[name] += 1
             name += f"-{self._uses[name]}" if self._uses[name] > 1 else ""
-            self._names[origin], self.origins[name] = name, origin
+            self._names[origin] = name
+            self.origins[name] = origin
         return f"${{{{ vars.{self._names[origin]} }}}}"
 
     def for_withheld(self, value: Any, path: FieldPath = ()) -> Any:
@@ -42,7 +43,7 @@ class Blanks:
             return [self.for_withheld(item, (*path, index)) for index, item in enumerate(value)]
         if value != WITHHELD:
             return value
-        field = path[:-1] if isinstance(path[-1], int) else path  # one blank stands for a whole list of arguments
+        field = path[:-1] if isinstance(path[-1], int) else path  # one placeholder stands for a whole list of arguments
         return self.add("withheld", f"withheld: {dotted(field)} could hold a secret")
 
     def marked(self, value: Any, notes: list[str], path: FieldPath = ()) -> Any:

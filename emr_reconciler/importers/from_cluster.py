@@ -41,7 +41,8 @@ def observe(emr: Emr, cluster_id: str) -> Task[Observed]:
 def original_of(seen: Observed, references: References) -> Original:
     cluster = seen.cluster
     assert cluster
-    request, notes = to_request.as_requested(seen), _caveats(seen, cluster)
+    request = to_request.as_requested(seen)
+    notes = _caveats(seen, cluster)
     _leave_out_namesakes(request["Instances"], notes)
     _shorten(request["Instances"])
     request["Steps"] = [_step(step, request.get("StepConcurrencyLevel", 1) > 1) for step in seen.steps]

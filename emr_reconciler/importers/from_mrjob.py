@@ -23,11 +23,13 @@ _UPLOAD = re.compile(r"(?<![^\s='\"])[^\s='\"#]+#[\w./-]*")  # mrjob's `local/fi
 
 
 def original_of(file: Path, conf: Json) -> Original:
-    options, notes = Options(file, conf), list[str]()
+    options = Options(file, conf)
+    notes = list[str]()
     request = _release(options, notes)
     release = Release.of(request.get("ReleaseLabel"))
     applications = options.texts("applications") + ["Spark"] * (options.is_on("bootstrap_spark"))
-    scratch, info = options.get("cloud_tmp_dir"), options.get("additional_emr_info", str, dict)
+    scratch = options.get("cloud_tmp_dir")
+    info = options.get("additional_emr_info", str, dict)
     request |= {
         "Applications": list({name.lower(): name for name in ["Hadoop", *applications]}.values()) * bool(applications),
         "LogUri": options.get("cloud_log_dir") or (scratch and f"{scratch.rstrip('/')}/logs/"),
@@ -64,7 +66,8 @@ def original_of(file: Path, conf: Json) -> Original:
 
 
 def _release(options: Options, notes: list[str]) -> Json:
-    label, version = options.get("release_label"), options.get("image_version")
+    label = options.get("release_label")
+    version = options.get("image_version")
     if not (label or version):
         notes.append("wrote out mrjob's default release, emr-6.0.0")
     if not label and re.match(r"[1-3](\.|$)|latest", version or ""):
@@ -97,7 +100,8 @@ def _groups(options: Options, release: Release, notes: list[str]) -> list[Json]:
     core = options.count("num_core_instances")
     core = max((options.count("num_instances") or 1) - 1, 0) if core is None else core
     counts = {"master": 1, "core": core, "task": options.count("num_task_instances") or 0}
-    default, groups = "m5.xlarge" if release.version >= (5, 13) else "m4.large", []
+    default = "m5.xlarge" if release.version >= (5, 13) else "m4.large"
+    groups = []
     for role in (role for role, count in counts.items() if count):
         # `instance_type` is for whatever runs tasks, which a master does only when it is alone.
         works = role != "master" or sum(counts.values()) == 1

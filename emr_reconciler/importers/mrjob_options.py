@@ -67,7 +67,8 @@ class Options:
 
     def _set(self, written: str, value: Any) -> None:
         name = _RENAMED.get(written) or (written.replace("ec2_", "") if "instance" in written else written)
-        earlier, self._written[name] = self._values.get(name), written
+        earlier = self._values.get(name)
+        self._written[name] = written
         if name in _APPENDED and value:
             value = (earlier or []) + (value if isinstance(value, list) else [value])
         elif isinstance(earlier, dict) and isinstance(value, dict):
@@ -77,7 +78,8 @@ class Options:
 
     def get(self, name: str, *shapes: type) -> Any:
         self._used.add(name)
-        value, shapes = self._values.get(name), shapes or (str,)
+        value = self._values.get(name)
+        shapes = shapes or (str,)
         if value is not None and not isinstance(value, shapes):
             raise self.error(name, f"must be {_SHAPES[shapes[0]]}")
         return value

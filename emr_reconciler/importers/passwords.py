@@ -46,7 +46,9 @@ def replaced(spec: Json, found: dict[str, str], name: str, blanks: Blanks, notes
 
 class _Replacer:
     def __init__(self, found: dict[str, str], name: str, blanks: Blanks) -> None:
-        self._found, self._name, self._blanks = found, name, blanks
+        self._found = found
+        self._name = name
+        self._blanks = blanks
         self._ids: dict[str, str] = {}
         self._uses: Counter[str] = Counter()
         self.places: dict[str, list[str]] = {}

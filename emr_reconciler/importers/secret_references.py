@@ -61,7 +61,7 @@ def _has_launch(record: Record, cluster_id: str) -> bool:
 
 
 def _as_launched(records: list[Record], cluster_id: str) -> dict[str, str]:
-    """The fixed fields that the ledger holds just as the manifest wrote them, references included."""
+    """The immutable fields that the ledger holds just as the manifest wrote them, references included."""
     for record in records:
         if record.cluster and record.cluster.id == cluster_id:
             return {
@@ -76,7 +76,8 @@ def _as_launched(records: list[Record], cluster_id: str) -> dict[str, str]:
 class _Restorer:
     def __init__(self, values: dict[str, str] | None, launched: dict[str, str], foreign_steps: set[str]) -> None:
         """`values` gives the reference for each value that a secret has had. It is None if they are not known."""
-        self._values, self._launched = values, launched
+        self._values = values
+        self._launched = launched
         self._foreign_steps = foreign_steps  # somebody else sent these, so they never held a reference
         self.withheld = False
         spellings = (

@@ -1,7 +1,7 @@
 """Reads arguments back into a step type's fields.
 
-Each type's grammar is learnt from what its own `jar_steps` makes of marked values, so there is no list of types
-or flags here. A reading is only a guess, which the caller must check.
+We learn each type's grammar by giving its `jar_steps` marked values and seeing where they end up. So no type or flag is
+listed here. A reading is only a guess, which the caller must check.
 """
 
 from collections.abc import Iterator
@@ -35,20 +35,23 @@ class _Grammar:
         if words[: len(self.lead)] != self.lead:
             return None
         body: Json = {}
-        at, flags = len(self.lead), {option.flag: option for option in self.options if option.flag}
+        at = len(self.lead)
+        flags = {option.flag: option for option in self.options if option.flag}
         while at < len(words):
             name, equals, value = words[at].partition("=")
             option = flags.get(name + equals)
             if option is None or (not equals and option.shape is not bool and at + 1 == len(words)):
                 break
             if not equals and option.shape is not bool:
-                value, at = words[at + 1], at + 1
+                value = words[at + 1]
+                at = at + 1
             _assign(body, option, value)
             at += 1
         for option in (option for option in self.options if not option.flag):
             if at == len(words) or words[at].startswith("-"):
                 return None
-            body[option.field], at = words[at], at + 1
+            body[option.field] = words[at]
+            at = at + 1
         return body | ({_REST: words[at:]} if words[at:] else {})
 
 
@@ -101,7 +104,8 @@ def _learn(kind: type[StepType], platform: Platform) -> _Grammar | None:
         step = kind.model_construct(**values | changed).jar_steps(platform)[0]
         return [step["Jar"], *step.get("Args", ())]
 
-    words, options = words_of(), []
+    words = words_of()
+    options = []
     if _MARK in words[0]:
         return None
     lead = len(words)
@@ -110,7 +114,8 @@ def _learn(kind: type[StepType], platform: Platform) -> _Grammar | None:
         if shape is bool:
             options += [_Option(field, bool, word) for word in words_of(**{name: True}) if word not in words]
         elif at := next((index for index, word in enumerate(words) if marks[name] in word), None):
-            prefix, before = words[at].partition(_MARK)[0], words[at - 1]
+            prefix = words[at].partition(_MARK)[0]
+            before = words[at - 1]
             flagged = not prefix and field != _REST and before.startswith("-") and _MARK not in before
             lead = min(lead, at - flagged)
             if field != _REST:

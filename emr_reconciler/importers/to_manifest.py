@@ -1,4 +1,4 @@
-"""What every importer hands over, and the way from there to a checked manifest."""
+"""Turns the request that any importer has found into a validated manifest."""
 
 import re
 from dataclasses import dataclass, field
@@ -36,7 +36,8 @@ class Imported:
 
 def convert(original: Original, region: str | None, name: str | None = None) -> Imported:
     """`region` decides whether a step uses the regional jar that a typed step would."""
-    notes, blanks = list(original.notes), Blanks()
+    notes = list(original.notes)
+    blanks = Blanks()
     spec = spec_of(original.request, notes)
     spec = blanks.marked(spec, notes) if original.templated else blanks.for_withheld(spec)
     if not spec.keys() & {"releaseLabel", "amiVersion"}:

@@ -32,7 +32,8 @@ def _with_paths_named(value: Any) -> Any:
     named = {}
     for key, item in value.items():
         if key.endswith(".$") and isinstance(item, str):
-            key, item = key[:-2], f"{{{{ {item} }}}}"
+            key = key[:-2]
+            item = f"{{{{ {item} }}}}"
             item = [item] if fold(key) in _LISTS else item
         named[key] = _with_paths_named(item)
     return named
@@ -43,7 +44,8 @@ def _known(model: type[Model], value: Any, path: FieldPath, notes: list[str]) ->
         return [_known(model, item, (*path, index), notes) for index, item in enumerate(value)]
     if not isinstance(value, dict):
         return value
-    fields, known = fields_of(model), {}
+    fields = fields_of(model)
+    known = {}
     for key, item in value.items():
         if field := fields.get(fold(key)):
             if item != "" or field.name == "value":

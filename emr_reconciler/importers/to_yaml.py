@@ -25,7 +25,9 @@ class _Dumper(yaml.SafeDumper):
 
 def _text(dumper: _Dumper, text: str) -> yaml.Node:
     kind = next((kind for kind, form in _BARE.items() if re.fullmatch(form, text)), "str")
-    style = '"' if not text.isascii() else "|" if "\n" in text else None
+    style = "|" if "\n" in text else None
+    if not text.isascii():
+        style = '"'
     return dumper.represent_scalar(f"tag:yaml.org,2002:{kind}", text, style)
 
 

@@ -1,4 +1,4 @@
-"""Gives a step the most telling type that validates and sends exactly what the original sent."""
+"""Gives a step the most specific type that validates and sends exactly what the original sent."""
 
 import json
 from collections.abc import Iterator
@@ -34,9 +34,11 @@ class _Typist:
     """Tries each step by itself on a minimal cluster, since the rest of the manifest may not be valid yet."""
 
     def __init__(self, spec: Json, region: str | None) -> None:
-        self._region, self._legacy = region, "amiVersion" in spec
+        self._region = region
+        self._legacy = "amiVersion" in spec
         self._all_words = {word for step in spec["steps"] for word in _words(step)}
-        label, applications = str(spec.get("releaseLabel")), spec.get("applications")
+        label = str(spec.get("releaseLabel"))
+        applications = spec.get("applications")
         self._cluster: Json = {"instances": _ANY_INSTANCES, **DEFAULT_ROLES}
         if self._legacy:
             self._cluster["amiVersion"] = "3.11.0"

@@ -1,4 +1,4 @@
-"""Judges what an importer wrote by the loader that `validate` uses."""
+"""Checks what an importer wrote, with the same loader that `validate` uses."""
 
 from emr_reconciler.loader.loader import Loader, Snapshot
 from emr_reconciler.manifest.job_code import JobFile

@@ -25,7 +25,9 @@ T = TypeVar("T", Head, Record)
 
 HISTORY_BATCH = 25  # entries; with S3, each batch is one object
 
-_HEAD, _RECORD, _BATCH = TypeAdapter(Head), TypeAdapter(Record), TypeAdapter(HistoryBatch)
+_HEAD = TypeAdapter(Head)
+_RECORD = TypeAdapter(Record)
+_BATCH = TypeAdapter(HistoryBatch)
 _HEAD_KEY = "head"
 _RECORD_PREFIX = "jobflows/"
 _DAMAGED_PREFIX = "damaged/"
@@ -43,7 +45,8 @@ def new_ledger_id() -> str:
 class Ledger:
     def __init__(self, store: Store, dry: bool = False) -> None:
         """A dry ledger keeps what is saved in memory, for `plan`."""
-        self.store, self.dry = store, dry
+        self.store = store
+        self.dry = dry
         self.head: Head | None = None
         self.records: dict[str, Record] = {}
         self.stand_ins: set[str] = set()  # the ids whose record was lost, until what stands in for it is saved
@@ -64,12 +67,15 @@ class Ledger:
             records[id] = self._read_record(id, stored[key]) if key in changed else self._intact.get(id)
         intact = {id: record for id, record in records.items() if record}
         if not stored:
-            self.head, self.needs_migration = None, False
+            self.head = None
+            self.needs_migration = False
         elif head_changed or self.needs_migration:
             self._read_head(stored[_HEAD_KEY], records)
         stand_ins = _stand_ins(self.head, records) if self.head else {}
-        self.records, self.stand_ins = intact | stand_ins, set(stand_ins)
-        self._intact, self._stored = intact, dict(stored)
+        self.records = intact | stand_ins
+        self.stand_ins = set(stand_ins)
+        self._intact = intact
+        self._stored = dict(stored)
         return head_changed
 
     def save(self, record: Record, over: Record | None = None) -> None:
@@ -91,7 +97,8 @@ class Ledger:
 
     def save_head(self, head: Head) -> None:
         self._swap(_HEAD_KEY, _HEAD.dump_json(head).decode())
-        self.head, self.needs_migration = head, False
+        self.head = head
+        self.needs_migration = False
 
     def update_head(self, **changes: Any) -> None:
         assert self.head
@@ -99,7 +106,10 @@ class Ledger:
             self.save_head(head)
 
     def note_in_head(self, **changes: Any) -> None:
-        """For times that change on every pass and do no harm if they are old. They go with the head's next write."""
+        """Changes the head in memory only, to be stored with its next write.
+
+        This is for times that change on every pass, and do no harm if they are old.
+        """
         assert self.head
         self.head = replace(self.head, **changes)
 
@@ -151,7 +161,8 @@ class Ledger:
         head = self._decode(_HEAD, stored, lambda old: migrations.head_from_format_1(old, records, new_ledger_id()))
         if head is None:
             raise self._corrupt("its head cannot be read")
-        self.head, self.needs_migration = head, json.loads(stored.body).get("format") != FORMAT
+        self.head = head
+        self.needs_migration = json.loads(stored.body).get("format") != FORMAT
 
     def _decode(self, adapter: TypeAdapter[T], stored: Stored, from_format_1: Callable[[Json], T]) -> T | None:
         """None if it is damaged."""
@@ -173,10 +184,11 @@ class Ledger:
 
 
 def _stand_ins(head: Head, stored: Mapping[str, Record | None]) -> dict[str, Record]:
-    """For each record that is damaged, or that the head shows to be missing or an old copy."""
+    """A placeholder for each record that is damaged, or that the head shows to be missing or out of date."""
     stand_ins = {}
     for id in {*stored, *head.last_sent}:
-        record, last_sent = stored.get(id), head.last_sent.get(id, 0)
+        record = stored.get(id)
+        last_sent = head.last_sent.get(id, 0)
         if record is None or record.last_sent < last_sent:
             stand_in = record or Record(id, id)
             if cluster := stand_in.cluster:

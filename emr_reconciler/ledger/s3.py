@@ -168,8 +168,11 @@ class _Objects:
         if not parts:
             raise StoreError(f"{url!r} is not an S3 address; give --state as s3://bucket/prefix")
         folder = (parts[2] or "").strip("/")
-        self._bucket, self._prefix = parts[1], f"{folder}/" if folder else ""
-        self._caller, self._url, self._clock = caller, url, clock
+        self._bucket = parts[1]
+        self._prefix = f"{folder}/" if folder else ""
+        self._caller = caller
+        self._url = url
+        self._clock = clock
 
     def etags(self, folder: str) -> Iterator[tuple[str, str]]:
         request = {"Bucket": self._bucket, "Prefix": self._prefix + folder}

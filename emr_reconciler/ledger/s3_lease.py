@@ -1,8 +1,7 @@
 """A lock that outlives its holder by a minute at most: one document, rewritten while the holder is working.
 
-No two clocks are ever compared. The holder counts from before it sent its last write. A rival takes the age
-that the storage service reports by its own clock, so one look is enough, or how long it has itself watched
-the same version.
+No two clocks are ever compared. The holder measures from just before it sent its last write. A rival takes the longer
+of two ages: the one that the storage service reports, and how long it has itself seen the same version.
 """
 
 import json
@@ -84,7 +83,8 @@ class Lease:
         self._stop.set()
         if self._renewer:
             self._renewer.join()
-        self._renewer, self._trusted_until = None, -math.inf
+        self._renewer = None
+        self._trusted_until = -math.inf
 
     def _keep_renewing(self, is_working: Callable[[], bool]) -> None:
         # Waits in real time: sleeping on a simulated clock from here would move it for everyone.
@@ -99,7 +99,8 @@ class Lease:
         try:
             self._write(self._claim)
         except Conflict:
-            self._claim, self._trusted_until = "", -math.inf
+            self._claim = ""
+            self._trusted_until = -math.inf
             raise
         self._trusted_until = trusted_until
 

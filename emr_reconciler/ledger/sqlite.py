@@ -136,7 +136,7 @@ class SqliteStore:
             except filelock.Timeout:
                 raise self._taken() from None
             self._lock_id = _file_id(self._lock_path)
-            # The text is a courtesy: a full disk must not keep the lock from us.
+            # The text is optional: a full disk must not keep the lock from us.
             with suppress(OSError):
                 self._holder_path.touch(0o600)
                 self._holder_path.write_text(held_since(holder, time.time()), encoding="utf-8")
@@ -163,7 +163,7 @@ class SqliteStore:
             self._unpin()
 
     def _exists(self) -> bool:
-        """The lock's holder is told that the file has changed hands. Anyone else follows the path."""
+        """Whether the file exists. If it was replaced, the lock's holder gets an error, and readers use the new one."""
         file_id = _file_id(self._path)
         if self._lock.is_locked and not self.holds_lock():
             raise self._moved()

@@ -66,7 +66,7 @@ def _validated(content: Json) -> tuple[Document | None, list[Fault]]:
 
 
 def _readable(content: Json, unread: set[FieldPath]) -> Json:
-    """The document less its faulty sections, so that the rules can still check the others."""
+    """The document without its faulty sections, so that the rules can still check the others."""
     spec = content.get("spec")
     if not isinstance(spec, dict):
         return content

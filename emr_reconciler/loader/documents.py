@@ -24,7 +24,7 @@ class Layer:
     index: int
     content: Json
     sound: bool
-    strays: tuple[FieldPath, ...] = ()  # of what could not be read into `content`
+    strays: tuple[FieldPath, ...] = ()  # the paths of values that could not be read into `content`
 
     @property
     def is_template(self) -> bool:
@@ -45,7 +45,10 @@ class Layer:
 
 
 def place(fault: Fault, layers: list[Layer]) -> Problem:
-    """At the layer that holds most of the fault's path. Among equals the last wins, as in the merge."""
+    """Locates a fault in the layer that holds the longest part of its path.
+
+    On a tie the last layer wins, as it does in the merge.
+    """
     layer = max(reversed(layers), key=lambda layer: _held(layer.content, fault.path))
     return Problem(layer.file, *locate(layer.data, layer.index, fault.path, fault.at_key), fault.message)
 
@@ -69,7 +72,8 @@ def read_layers(file: str, data: bytes) -> tuple[list[Layer], list[Problem]]:
         return [], [*(problem for problem in problems if (problem.line, problem.column) != spot), error.problem]
     if all(document is None for document in documents):
         return [], [Problem(file, 1, 1, f"the file is empty; delete it to remove its job flows, or {_IGNORE_IT}")]
-    layers, parsed_well = [], not problems
+    layers = []
+    parsed_well = not problems
     for index, document in enumerate(documents):
         if document is None:
             continue
@@ -89,7 +93,8 @@ def read_layers(file: str, data: bytes) -> tuple[list[Layer], list[Problem]]:
 
 def _not_ours(document: Any) -> Fault | None:
     header = {fold(key): value for key, value in document.items()} if isinstance(document, dict) else {}
-    version, kind = header.get("apiversion"), header.get("kind")
+    version = header.get("apiversion")
+    kind = header.get("kind")
     if version is None:
         request = "; `emr-reconciler import` converts a RunJobFlow request" if "instances" in header else ""
         return Fault(

@@ -55,7 +55,9 @@ def explain(error: ValidationError, partial: bool = False) -> list[Fault]:
 
 
 def _message(detail: ErrorDetails, path: FieldPath) -> str:
-    kind, given, context = detail["type"], detail["input"], detail.get("ctx", {})
+    kind = detail["type"]
+    given = detail["input"]
+    context = detail.get("ctx", {})
     field = next((part[:100] for part in reversed(path) if isinstance(part, str)), "the document")
     subject = f"an item of {field}" if path and isinstance(path[-1], int) else field
     if kind == "missing":
@@ -84,4 +86,6 @@ def _message(detail: ErrorDetails, path: FieldPath) -> str:
 def _shown(value: object) -> str:
     if isinstance(value, str):
         return excerpt(value)
-    return "a map" if isinstance(value, dict) else "a list" if isinstance(value, list) else "empty"
+    if isinstance(value, dict):
+        return "a map"
+    return "a list" if isinstance(value, list) else "empty"

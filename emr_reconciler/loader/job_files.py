@@ -26,7 +26,10 @@ _WORDS = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")  # what is quoted stays with
 
 class JobFiles:
     def __init__(self, tree: Tree, layers: list[Layer], faults: list[Fault], can_stage: bool) -> None:
-        self._tree, self._layers, self._faults, self._can_stage = tree, layers, faults, can_stage
+        self._tree = tree
+        self._layers = layers
+        self._faults = faults
+        self._can_stage = can_stage
         self.by_address: dict[str, JobFile] = {}
         self.hashes: dict[str, str] = {}
 

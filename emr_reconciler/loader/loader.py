@@ -44,7 +44,8 @@ class Loader:
     """Remembers the last revision, so that a daemon compiles only what an edit touched."""
 
     def __init__(self, max_instances: int | None = None, can_stage: bool = True) -> None:
-        self._max_instances, self._can_stage = max_instances, can_stage
+        self._max_instances = max_instances
+        self._can_stage = can_stage
         self._files: dict[tuple[str, bytes], tuple[list[Layer], list[Problem]]] = {}
         self._compiled: dict[tuple[Layer, ...], Compiled] = {}
 
@@ -61,7 +62,8 @@ class Loader:
             ids = ((layer, layer.identity) for layer in group)
             message = "duplicate id {}: it is also declared at {}; remove or rename one"
             refused |= _rivals(ids, ("metadata", "name"), message, problems)
-        earlier, self._compiled = self._compiled, {}
+        earlier = self._compiled
+        self._compiled = {}
         for line in filter(None, map(library.lineage, job_flows)):
             compiled = _still_good(earlier.get(line), tree)
             if compiled is None:
@@ -74,7 +76,7 @@ class Loader:
         message = "{} is also adopted at {}; a cluster can belong to only one job flow"
         refused = _rivals(adopted, ("spec", "lifecycle", "adopt"), message, problems)
         manifests = {manifest.id: manifest for layer, manifest in valid.items() if layer not in refused}
-        # Text that could not be read properly has had its say.
+        # Text that could not be read properly has been reported already.
         problems += (problem for problem in later if (problem.file, problem.line, problem.column) not in worded)
         unread = self._unread_paths(tree)
         doubtful = {layer.identity or "" for layer in job_flows} - manifests.keys()
@@ -115,7 +117,7 @@ def _still_good(compiled: Compiled | None, tree: Tree) -> Compiled | None:
 def _rivals(
     claims: Iterable[tuple[Layer, str | None]], path: FieldPath, message: str, problems: list[Problem]
 ) -> set[Layer]:
-    """Documents that claim the same thing. None of them counts, since we cannot tell which is meant."""
+    """Documents that claim the same id or the same cluster. None is used, since we cannot tell which is meant."""
     claimed = {layer: claim for layer, claim in claims if claim}
     by_claim: dict[str, list[Layer]] = defaultdict(list)
     for layer, claim in claimed.items():

@@ -25,7 +25,8 @@ def locate(data: bytes, document: int, path: FieldPath, at_key: bool = False) ->
         child = children.get(part) or children.get(fold(str(part)))
         if child is None:
             break
-        (key, node), matched = child, matched + 1
+        (key, node) = child
+        matched = matched + 1
     exact = isinstance(node, yaml.ScalarNode) and not (at_key and matched == len(path))
     mark = (node if exact else key).start_mark
     return mark.line + 1, mark.column + 1

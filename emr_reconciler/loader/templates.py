@@ -81,7 +81,7 @@ def _merged(base: Any, over: Any) -> Any:
 
 
 def _faults(template: Layer) -> list[Fault]:
-    """Those that show without a job flow, so that an unused template is checked too."""
+    """The faults that a template has by itself, so that one that no job flow uses is checked too."""
     lifecycle = template.spec.get("lifecycle")
     faults = [
         Fault(("spec", "lifecycle", field), f"{field} cannot be shared; set it on each JobFlow", at_key=True)

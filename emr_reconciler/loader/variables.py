@@ -22,7 +22,8 @@ _SECRET_ID = re.compile(r"secrets\.[\w/+=.@:!-]+(#[\w.-]+)?")
 
 class Substitution:
     def __init__(self, document: Json, faults: list[Fault]) -> None:
-        self._document, self._faults = document, faults
+        self._document = document
+        self._faults = faults
         self._vars = document["vars"] if isinstance(document.get("vars"), dict) else {}
         self._resolved: dict[str, str] = {}
         self._budget = MAX_CHARACTERS
@@ -36,7 +37,7 @@ class Substitution:
         return self._document | {key: self._walk(value, (key,)) for key, value in sections if isinstance(value, dict)}
 
     def traced(self, fault: Fault) -> Fault:
-        """Moved to the var that holds the bad value, which may be in another file."""
+        """The fault, moved to the var that holds the bad value. That may be in another file."""
         key = self._origins.get(fault.path)
         if key is None or fault.at_key:
             return fault

@@ -123,7 +123,8 @@ def _build(file: str, data: bytes, problems: list[Problem]) -> list[Any]:
                 note(event, syntax_errors.odd_tag(event.tag))
             continue
         elif kind is MappingEndEvent or kind is SequenceEndEvent:
-            done, top = top, stack.pop()
+            done = top
+            top = stack.pop()
             value = done.value
             if done.merges:
                 if not all(isinstance(merged, dict) for merged in done.merges):
@@ -163,7 +164,8 @@ def _build(file: str, data: bytes, problems: list[Problem]) -> list[Any]:
             top.merges += value if isinstance(value, list) else [value]
             top.key = None
         elif top.key is not None:
-            top.value[top.key], top.key = value, None
+            top.value[top.key] = value
+            top.key = None
         elif type(value) is str or value is _MERGE:
             if value in top.value:
                 note(event, f"{excerpt(str(value))} is given twice; remove one")

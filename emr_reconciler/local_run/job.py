@@ -20,9 +20,12 @@ _NEEDS_HADOOP = re.compile(r".*\.comparator\.class|stream\.(?:map|reduce)\.(?:in
 class Job:
     def __init__(self, step: Streaming, workplace: Workplace, stage: str, announce: Callable[[str], None]) -> None:
         """`stage` follows a task's name in messages. `announce` hears of each task as it begins."""
-        self._workplace, self._stage, self._announce = workplace, stage, announce
+        self._workplace = workplace
+        self._stage = stage
+        self._announce = announce
         self._commands = step.tasks()[0]
-        self._properties, self._variables = dict(step.properties or {}), dict[str, str]()
+        self._properties = dict(step.properties or {})
+        self._variables = dict[str, str]()
         self._take_options(step.args)
         if self._commands.get("reducer") == _IDENTITY_REDUCER:
             del self._commands["reducer"]
@@ -39,7 +42,7 @@ class Job:
                 self._variables[name] = setting.partition(" ")[0]  # Hadoop keeps these in one list, split at spaces
             elif option == "-numReduceTasks":
                 self._properties["mapreduce.job.reduces"] = value
-            elif option != "-partitioner":  # which has no say with one reducer
+            elif option != "-partitioner":  # a partitioner changes nothing when there is one reducer
                 raise UserError(f"the option {option} needs Hadoop itself; try this step on a cluster")
 
     def run(self, inputs: Sequence[Path], output: Path) -> None:

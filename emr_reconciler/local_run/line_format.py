@@ -11,11 +11,11 @@ import pickle
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from operator import itemgetter
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, Any, TypeAlias
 
 from emr_reconciler.errors import UserError
 
@@ -25,6 +25,7 @@ BYTES = "latin-1"
 STDIN = Path("-")
 SORT_MEMORY = 64 << 20
 
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open}
 _RECORD_OVERHEAD = 170  # a tuple, two strings and a slot in a list
 _BATCHES_IN_A_RUN = 256
 _BYTE_ORDER_MARK = "\xef\xbb\xbf"
@@ -62,7 +63,7 @@ def input_files(paths: Sequence[Path]) -> list[Path]:
 
 def read_lines(file: Path) -> Iterator[str]:
     """Each with a newline. To Hadoop, as to Python, CR and CR LF end a line too."""
-    opener = gzip.open if file.suffix == ".gz" else bz2.open if file.suffix == ".bz2" else open
+    opener = _OPENERS.get(file.suffix, open)
     try:
         with (
             open(sys.stdin.fileno(), encoding=BYTES, closefd=False)
@@ -87,14 +88,17 @@ def sort_records(records: Iterable[KeyValue]) -> Iterator[KeyValue]:
     """By key alone, spilling to temporary files past SORT_MEMORY."""
     key = itemgetter(0)
     with ExitStack() as files:
-        runs, held, size = [], list[KeyValue](), 0
+        runs = []
+        held = list[KeyValue]()
+        size = 0
         for record in records:
             held.append(record)
             size += len(record[0]) + len(record[1]) + _RECORD_OVERHEAD
             if size > SORT_MEMORY:
                 held.sort(key=key)
                 runs.append(_spill(held, files.enter_context(tempfile.TemporaryFile())))
-                held, size = [], 0
+                held = []
+                size = 0
         held.sort(key=key)
         yield from heapq.merge(*runs, held, key=key)
 

@@ -1,4 +1,4 @@
-"""Holds an `mrjob` step against its script. The controller never runs the script, so only `run-local` can."""
+"""Checks that an `mrjob` step agrees with its script. The controller never runs the script, so only `run-local` can."""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""A declared step on local files, by way of the commands that the cluster would be sent."""
+"""Runs a declared step on local files, using the commands that the cluster would be sent."""
 
 import shutil
 import sys
@@ -46,7 +46,8 @@ class LocalRun:
     @contextmanager
     def result(self, paths: Sequence[Path]) -> Iterator[Path]:
         """The output file. As on Hadoop, there is none unless every task succeeded."""
-        step, inputs = self._filled(), input_files(paths)
+        step = self._filled()
+        inputs = input_files(paths)
         stages = step.chain() if isinstance(step, MrJob) else [step]
         secrets = (value for name, value in self.values.items() if name.startswith("secrets."))
         redactor = Redactor(secrets).knowing(self.manifest.whole_request())

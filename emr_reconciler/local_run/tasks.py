@@ -61,8 +61,10 @@ class Workplace:
         """The task's output, as it comes. `lenient` overlooks its exit code."""
         process = self._start(task, argv, variables)
         assert process.stdin and process.stdout and process.stderr
-        stdin, stderr = process.stdin, process.stderr
-        fed, logged = _beside(lambda: _feed(stdin, lines)), _beside(lambda: self._log(stderr))
+        stdin = process.stdin
+        stderr = process.stderr
+        fed = _beside(lambda: _feed(stdin, lines))
+        logged = _beside(lambda: self._log(stderr))
         try:
             with io.TextIOWrapper(process.stdout, BYTES) as output:
                 yield from output
@@ -114,7 +116,10 @@ class Workplace:
 
 
 def _feed(pipe: IO[bytes], lines: Iterable[str]) -> bool:
-    """Whether the task stayed to read. As on Hadoop, it may leave the last bufferful unread."""
+    """Writes the input, and returns whether the task read it all.
+
+    As on Hadoop, it may leave the last bufferful unread.
+    """
     try:
         for line in lines:
             pipe.write(line.encode(BYTES))
@@ -127,7 +132,7 @@ def _feed(pipe: IO[bytes], lines: Iterable[str]) -> bool:
 
 
 def _beside(work: Callable[[], object]) -> Future[object]:
-    """On a daemon thread: an executor's would keep Ctrl-C waiting for a pipe or the keyboard."""
+    """Runs on a daemon thread. An executor's thread would keep Ctrl-C waiting for a pipe or the keyboard."""
     outcome: Future[object] = Future()
 
     def run() -> None:

@@ -31,11 +31,14 @@ def bootstrap_actions(spec: Spec) -> list[Json]:
     actions = []
     for action in spec.bootstrap_actions:
         if script := action.script_bootstrap_action:
-            name, call = script.path.rpartition("/")[2][:256], script.to_api()
+            name = script.path.rpartition("/")[2][:256]
+            call = script.to_api()
         elif action.commands:
-            name, call = "Run commands", {"Path": SHELL, "Args": ["-c", shell_script(action)]}
+            name = "Run commands"
+            call = {"Path": SHELL, "Args": ["-c", shell_script(action)]}
         elif spec.ami_version:
-            name, call = "Configure Hadoop", {"Path": CONFIGURE_HADOOP, "Args": hadoop_options(action)}
+            name = "Configure Hadoop"
+            call = {"Path": CONFIGURE_HADOOP, "Args": hadoop_options(action)}
         else:
             continue
         actions.append({"Name": action.name or name, "ScriptBootstrapAction": call})

@@ -40,7 +40,7 @@ class Step:
 
     @cached_property
     def digest(self) -> str:
-        """Of the work as declared, so that neither its name, its policies nor a default of ours is an edit."""
+        """Covers only the declared work, so a new name, retry policy or default of ours is not an edit."""
         bodies = {kind: body.to_api() for kind, body in self.declared.bodies().items()}
         return digest(bodies or self.name, self.stage, length=8)
 
@@ -129,7 +129,7 @@ class Manifest:
 
     @cached_property
     def work_digest(self) -> str:
-        """Of what a run does and runs on. Names, tags and protection are no part of it."""
+        """Covers what a run does, and the cluster that it runs on. Names, tags and protection are left out."""
         cluster = self.spec.to_api(exclude={"extends", "lifecycle", "name", "tags", "steps"})
         cluster["Instances"].pop("TerminationProtected", None)
         return digest(cluster, [step.digest for step in self.steps if not step.setup])
@@ -156,7 +156,8 @@ class Manifest:
         return keys[0] if len(keys) == 1 and keys[0] != "master" else None
 
     def expand(self, declared: DeclaredStep) -> Iterator[Step]:
-        action, body = OnFailure(declared.action_on_failure or self._default_action), declared.body
+        action = OnFailure(declared.action_on_failure or self._default_action)
+        body = declared.body
         if isinstance(body, Resize):
             yield Step(declared.name, declared, body, action)
             return
@@ -175,14 +176,16 @@ class Manifest:
         return OnFailure.TERMINATE_CLUSTER if self.transient else OnFailure.CANCEL_AND_WAIT
 
     def _setup_steps(self, declared: list[Step]) -> Iterator[Step]:
-        legacy, wanted = bool(self.spec.ami_version), {}
+        legacy = bool(self.spec.ami_version)
+        wanted = {}
         if self.spec.debugging:
             pusher = (
                 (SCRIPT_RUNNER, f"{LIBS}/state-pusher/0.1/fetch") if legacy else (COMMAND_RUNNER, "state-pusher-script")
             )
             wanted[DEBUGGING_STEP] = jar_step(*pusher)
         for tool in ("hive", "pig") if legacy else ():
-            install, home = f"--install-{tool}", f"{LIBS}/{tool}"
+            install = f"--install-{tool}"
+            home = f"{LIBS}/{tool}"
             by_user = any(isinstance(step.work, dict) and install in step.work.get("Args", ()) for step in declared)
             if not by_user and any(getattr(step.declared, tool) for step in declared):
                 arguments = (install, "--base-path", home, f"--{tool}-versions", "latest")

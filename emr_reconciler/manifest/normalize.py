@@ -14,7 +14,7 @@ from emr_reconciler.redaction.secret_forms import NAME
 from emr_reconciler.redaction.values import masked
 from emr_reconciler.text import fold, suggestion
 
-MAX_FAULTS = 100  # reported for one document; wording and placing each costs far more than finding it
+MAX_FAULTS = 100  # reported for one document; describing and locating a fault costs far more than finding it
 MAX_SUGGESTED = 200  # of the user's own names that one typo is compared with
 
 # What the console, the AWS CLI and Terraform call these fields.
@@ -105,7 +105,8 @@ def _tidier(model: type[Model] | None, origins: set[Any]) -> Tidy | None:
 def _tidy_map(value: Any, path: FieldPath, faults: list[Fault]) -> Any:
     """A user's own map, or the API's list of Key and Value. Its keys are left alone."""
     if isinstance(value, list):
-        entries, value = value, {}
+        entries = value
+        value = {}
         for index, entry in enumerate(entries):
             pair = {fold(key): item for key, item in entry.items()} if isinstance(entry, dict) else {}
             if not isinstance(key := pair.get("key"), str) or set(pair) - {"key", "value"}:
@@ -129,7 +130,9 @@ def excerpt(text: str) -> str:
 def _unknown(model: type[Model], key: str) -> tuple[str, Field | None]:
     fields = fields_of(model)
     names = list(dict.fromkeys(field.name for field in fields.values()))
-    unknown, homes, other = f"unknown field {excerpt(key)}", _homes().get(fold(key)), _OTHER_NAMES.get(fold(key))
+    unknown = f"unknown field {excerpt(key)}"
+    homes = _homes().get(fold(key))
+    other = _OTHER_NAMES.get(fold(key))
     if key.endswith(".$"):
         return f"{unknown}; .$ is a Step Functions path, so drop it and give the value", fields.get(fold(key[:-2]))
     if siblings := [name for name in names if len(key) > 5 and fold(name).endswith(fold(key))]:

@@ -160,7 +160,7 @@ class Lifecycle(Model):
     )
     suspend: bool = Field(False, description="Watch the cluster, but change nothing.")
     replace: Annotated[Literal["never", "recreate"], AnyCase] = Field(
-        "never", description="recreate replaces the cluster when a fixed field changes."
+        "never", description="recreate replaces the cluster when an immutable field changes."
     )
     run_id: Filled | None = Field(None, description="A new value runs a transient job again.")
     schedule: Cron | None = Field(None, description="Five cron fields. A transient job runs once in each slot.")

@@ -107,7 +107,8 @@ class _Query(StepType):
     args: Args = ()
 
     def _run(self, tool: str, platform: Platform, variables: list[str]) -> list[Json]:
-        run, tail = f"--run-{tool}-script", ["--args", "-f", self.script, *variables, *self.args]
+        run = f"--run-{tool}-script"
+        tail = ["--args", "-f", self.script, *variables, *self.args]
         if platform.legacy:
             launcher = f"{LIBS}/{tool}/{tool}-script"
             return [jar_step(SCRIPT_RUNNER, launcher, run, f"--{tool}-versions", "latest", *tail)]
@@ -212,7 +213,8 @@ class Streaming(StepType):
 
     def tasks(self) -> tuple[dict[str, str], list[str]]:
         """Each phase's command as the task runs it, and the files that must be beside it."""
-        commands, files = {}, list(self.files)
+        commands = {}
+        files = list(self.files)
         for phase in self.commands:
             if command := getattr(self, phase):
                 program = PROGRAM.match(command)
@@ -240,7 +242,7 @@ Phase: TypeAlias = Annotated[Literal["mapper", "combiner", "reducer"], AnyCase]
 _SORT_VALUES = {
     "stream.num.map.output.key.fields": "2",
     "mapreduce.partition.keypartitioner.options": "-k1,1",
-    "mapred.text.key.partitioner.options": "-k1,1",  # the same, to Hadoop 1
+    "mapred.text.key.partitioner.options": "-k1,1",  # the same setting under its Hadoop 1 name
 }
 _BY_KEY_FIELDS = ("-partitioner", "org.apache.hadoop.mapred.lib.KeyFieldBasedPartitioner")
 

@@ -1,4 +1,4 @@
-"""Refuses now what EMR would refuse later: rules about the cluster that span several fields."""
+"""Checks that span several of a cluster's fields, so that `validate` refuses what EMR would refuse later."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -166,7 +166,8 @@ def _hidden_properties(
 ) -> Iterator[Fault]:
     """Diffs know a property by its classification and key, so of two values one would go unseen."""
     for index, entry in enumerate(entries):
-        where, scope = (*holder, "configurations", index), (*above, entry.classification)
+        where = (*holder, "configurations", index)
+        scope = (*above, entry.classification)
         for key, value in (entry.properties or {}).items():
             if seen.setdefault((*scope, key), value) != value:
                 cause = f"an earlier {excerpt(entry.classification)} gives {excerpt(key)} another value; keep one"
@@ -285,7 +286,8 @@ def _bootstrap(spec: Spec) -> Iterator[Fault]:
 
 
 def _lifecycle(manifest: Manifest) -> Iterator[Fault]:
-    lifecycle, where = manifest.lifecycle, ("spec", "lifecycle")
+    lifecycle = manifest.lifecycle
+    where = ("spec", "lifecycle")
     of_jobs = {"runId": lifecycle.run_id, "schedule": lifecycle.schedule, "retries": lifecycle.retries}
     for field in (field for field, value in of_jobs.items() if value and not manifest.transient):
         yield Fault((*where, field), f"on a long-running cluster, put {field} on a step", at_key=True)

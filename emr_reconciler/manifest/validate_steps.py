@@ -1,4 +1,4 @@
-"""Refuses now the steps that EMR would refuse later, or would run wrongly."""
+"""Checks on steps, so that `validate` refuses those that EMR would refuse later, or would run wrongly."""
 
 import re
 from collections.abc import Iterator, Set
@@ -26,8 +26,8 @@ def step_faults(manifest: Manifest, lost: Set[str], lost_steps: Set[str | int]) 
         where = ("spec", "steps", index)
         if index in lost_steps:
             continue
-        if declared.mrjob and len(declared.mrjob.stages) > MAX_STAGES:
-            yield Fault((*where, "mrjob", "stages"), f"an mrjob has at most {MAX_STAGES} stages; split the job")
+        if fault := _too_large_to_expand(declared, where):
+            yield fault
             continue
         bodies = list(declared.bodies().values())
         if len(bodies) != 1:
@@ -47,11 +47,24 @@ def step_faults(manifest: Manifest, lost: Set[str], lost_steps: Set[str | int]) 
         yield from _policies(manifest, declared, where)
 
 
+def _too_large_to_expand(declared: DeclaredStep, where: FieldPath) -> Fault | None:
+    """Every stage of an mrjob repeats its arguments, so these limits are checked before the stages are built."""
+    if declared.mrjob is None:
+        return None
+    if len(declared.mrjob.stages) > MAX_STAGES:
+        return Fault((*where, "mrjob", "stages"), f"an mrjob has at most {MAX_STAGES} stages; split the job")
+    size = sum(len(argument) + 1 for argument in declared.mrjob.args)
+    if size > MAX_STEP_CHARACTERS:
+        limit = f"EMR takes {MAX_STEP_CHARACTERS:,} for a whole step"
+        return Fault((*where, "mrjob", "args"), f"these have {size:,} characters, and {limit}; put them in a file")
+    return None
+
+
 def _installs_tools(manifest: Manifest) -> bool:
     steps = manifest.spec.steps
     return (
         bool(manifest.spec.ami_version)
-        and all(len(step.bodies()) == 1 and not (step.mrjob and len(step.mrjob.stages) > MAX_STAGES) for step in steps)
+        and all(len(step.bodies()) == 1 and not _too_large_to_expand(step, ()) for step in steps)
         and any(step.setup and step.name != DEBUGGING_STEP for step in manifest.steps)
     )
 

@@ -85,7 +85,7 @@ def approved(head: Head, dispute: Dispute, now: float) -> Head:
 
 
 def _claimant(claim: Claim, head: Head) -> str:
-    """Whom one approval is about: another owner, one ledger, or whoever wrote format 1 tags with our ids."""
+    """The party that one approval covers: another owner, one ledger, or whoever wrote format 1 tags with our ids."""
     if claim.owner != head.owner:
         return f"owner {claim.owner}"
     return "format 1" if is_format_1(claim.origin) else f"ledger {claim.origin}"

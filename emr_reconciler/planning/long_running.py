@@ -36,7 +36,8 @@ def converge(ctx: Context) -> Conclusions:
 
 
 def _launch_if_wanted(ctx: Context) -> Conclusions:
-    last, queue = ctx.record.cluster, step_queue(ctx)
+    last = ctx.record.cluster
+    queue = step_queue(ctx)
     yield from queue.findings
     due = [each.step for each in queue.due]
     if queue.resize:

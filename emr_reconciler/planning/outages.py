@@ -11,7 +11,8 @@ from emr_reconciler.state.run import deciding_attempt
 
 
 def report(ctx: Context, decision: Decision) -> Conclusions:
-    record, guard = ctx.record, ctx.guard
+    record = ctx.record
+    guard = ctx.guard
     if guard.fallback is Fallback.LAST_VALID:
         revision = ctx.situation.revision[:12]
         message = f"its manifest has an error, so its last valid version ({revision}) keeps running"

@@ -23,7 +23,8 @@ Span = tuple[int, int]
 class Scrubber:
     def __init__(self, secrets: Iterable[str] = (), passwords: Iterable[str] = ()) -> None:
         """`secrets` are masked wherever they occur. So are `passwords`, unless one could be a word."""
-        secrets, passwords = set(secrets), set(passwords)
+        secrets = set(secrets)
+        passwords = set(passwords)
         self._redactor = Redactor(secrets | passwords)
         alone = {each: secret_forms.standing_alone(each) for each in passwords - secrets if len(each) >= SHORTEST}
         self._words = [re.compile(pattern.encode(errors="replace")) for pattern in alone.values() if pattern]
@@ -36,15 +37,20 @@ class Scrubber:
         return self._redactor.text(b"".join(self.stream([text.encode(errors="replace")])).decode(errors="replace"))
 
     def stream(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
-        """What is passed on has been seen with a margin on both sides, so no cut between blocks hides a secret."""
-        text, done = b"", 0
+        """Yields the masked text.
+
+        Each part is searched with a margin on both sides, so a secret that spans two blocks is still found.
+        """
+        text = b""
+        done = 0
         for block in blocks:
             text += _printable(block)
             if len(text) > done + 2 * self._margin:
                 masked, done = self._mask(text, done, len(text) - self._margin)
                 yield masked
                 kept = max(0, done - self._margin)
-                text, done = text[kept:], done - kept
+                text = text[kept:]
+                done = done - kept
         yield self._mask(text, done, len(text))[0]
 
     def _mask(self, text: bytes, start: int, stop: int) -> tuple[bytes, int]:
@@ -75,7 +81,7 @@ def _spellings(secret: str) -> set[str]:
 
 
 def _printable(text: bytes) -> bytes:
-    """Before any search, since a colour code inside a secret would hide it."""
+    """Removes terminal codes. This comes before any search, since a colour code inside a secret would hide it."""
     if b"\x1b" in text:
         text = _ESCAPE.sub(b"", text)
     if b"\r" in text:

@@ -1,6 +1,6 @@
 """What marks a value as a secret: the names, the forms in which text gives one, and what only looks like one.
 
-This is the only such list. redaction.py applies it to manifests and messages, and scrubbing.py to logs.
+This is the only such list. values.py applies it to manifests and messages, and log_stream.py to logs.
 
 Text is searched as bytes, and each pattern starts with a literal, which lets `re` skip through a log about as
 fast as it is decompressed. Every repeat before a value is bounded.
@@ -64,11 +64,11 @@ _AFTER_A_NAME = "|".join(
 _LINE_BREAK = r"(?:\s|\\[rn]){0,40}+"  # also as JSON writes it
 _SAME_COMMAND = r"(?:(?!; | &&| \|).){0,500}?"
 
-# By a literal that the text must hold. These are searched in lower case.
+# Each pattern is keyed by a literal that the text must hold. These are searched for in lower case.
 _IN_ANY_CASE = {
     HEADER.encode(): HEADER + r"""[\\"' \t:=,>]{1,40}(?:bearer|basic|token) {1,40}([\w.~+/=-]+)""",
 }
-# And these as they are, since to mysql -P is the port.
+# These are case-sensitive, since mysql's -P is the port and its -p the password.
 _AS_WRITTEN = {
     b"@": r"://[^/\s:@]{0,200}+:([^\s/]{1,200})@",
     b"PRIVATE KEY-----": rf"PRIVATE KEY-----{_LINE_BREAK}((?:[^-]|-(?!----)){{1,8000}}?){_LINE_BREAK}-----END",
@@ -154,7 +154,7 @@ def _after_names(pattern: re.Pattern[bytes], text: bytes, lowered: bytes) -> Ite
     while match := pattern.search(lowered, position):
         if found := _after_name(text, match):
             yield found
-        # What proved to be no value may be the next name, and so may the part of one that is in doubt.
+        # Search on from the likely end of the value. The text after that may hold the next secret's name.
         position = max(found.end, found.furthest - REACH) if found else match.start() + 1
 
 
@@ -163,8 +163,10 @@ def _after_name(text: bytes, match: re.Match[bytes]) -> Found | None:
     length = _end(_NAME_BACKWARDS, before, 0)
     name = before[:length][::-1]  # without the ending that matched
     lead = before[length : length + 1]
-    sign, gap = match["sign"] or b"", match["gap"] or b""
-    is_flag, is_property = name.startswith(b"-"), bool(_PROPERTY.fullmatch(name))
+    sign = match["sign"] or b""
+    gap = match["gap"] or b""
+    is_flag = name.startswith(b"-")
+    is_property = bool(_PROPERTY.fullmatch(name))
     starts_line = lead in (b"", b"\n")
     if b"arn:aws" in name or (match["element"] and (lead != b"<" or name.startswith(b"/"))):
         return None
@@ -172,7 +174,10 @@ def _after_name(text: bytes, match: re.Match[bytes]) -> Found | None:
     is_listed = lead in (b"(", b'"', b"'") or (starts_line and b"," not in gap)
     if gap and not (is_flag or (is_property and is_listed)):
         return None
-    extent = _LIST_ITEM if match["paired"] or b"," in gap else _ARGUMENT if gap else _SETTING
+    if match["paired"] or b"," in gap:
+        extent = _LIST_ITEM
+    else:
+        extent = _ARGUMENT if gap else _SETTING
     found = _value(text, match, extent)
     if found is None or _PROSE.match(text, found.begin):
         return None
@@ -203,7 +208,8 @@ def _value(text: bytes, match: re.Match[bytes], extent: re.Pattern[bytes]) -> Fo
     if not is_literal(text[begin:end].rstrip(b";").decode(errors="replace")):
         return None
     if unquoted:  # the pattern's own limit may have cut it short
-        end, furthest = _end(extent, text, begin), _end(_UNBROKEN, text, furthest)
+        end = _end(extent, text, begin)
+        furthest = _end(_UNBROKEN, text, furthest)
     end = begin + len(text[begin:end].rstrip(b";" if unquoted else None))
     if _CLOSING.fullmatch(text, end, furthest) or text.find(b"${{", end, furthest) >= 0:
         furthest = end

@@ -21,7 +21,8 @@ _SECRET_FLAG = re.compile(rf"-[\w.-]{{0,80}}{NAME}$|{secret_forms.NEW_PRINCIPAL_
 # One whole argument, as in --password=VALUE or db.password=VALUE: the value may hold anything.
 _SECRET_SETTING = re.compile(rf"(?=-|\w{{1,80}}\.)[\w.-]{{0,200}}{NAME}=(.+)", re.DOTALL)
 _TOOL = re.compile(rf"(?:[\w./-]*/)?({'|'.join(TOOL_FLAGS)}){secret_forms.TOOL_VARIANT}")
-_AWS_KEY_ID, _AWS_SECRET_KEY = re.compile(secret_forms.AWS_KEY_ID), re.compile(secret_forms.AWS_SECRET_KEY)
+_AWS_KEY_ID = re.compile(secret_forms.AWS_KEY_ID)
+_AWS_SECRET_KEY = re.compile(secret_forms.AWS_SECRET_KEY)
 _PAIRS = (("Key", "Value"), ("key", "value"), ("Name", "Value"), ("name", "value"))
 
 
@@ -87,7 +88,8 @@ def masked(text: str) -> str:
     data = _encoded(text)
     if not (found := sorted(secret_forms.find(data))):
         return text
-    parts, done = [], 0
+    parts = []
+    done = 0
     for begin, _, end in found:
         if begin >= done:
             parts += [data[done:begin], MASK.encode()]
@@ -109,7 +111,8 @@ class Redactor:
         spellings = {
             form for secret in self._secrets for form in (secret, json.dumps(secret, ensure_ascii=False)[1:-1])
         }
-        self._spellings, self._lengths = spellings, set(map(len, spellings))
+        self._spellings = spellings
+        self._lengths = set(map(len, spellings))
 
     def knowing(self, data: object) -> "Redactor":
         return Redactor([*self._secrets, *(secret for _, secret in literal_secrets(data))])

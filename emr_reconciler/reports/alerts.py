@@ -49,7 +49,7 @@ class Memory:
         return {name: json.dumps(part) for name, part in asdict(self).items() if part}
 
     def observe(self, subject: str, name: str, troubles: list[Trouble], all_clear: str | None, now: float) -> None:
-        """With no `all_clear`, the absence of a trouble does not show that it is over."""
+        """Posts a notice for each change. Without an `all_clear` text, no recovery is announced yet."""
         known = self.announced.get(subject, [])
         if any(trouble.patience for trouble in troubles):
             waited = now - self.since.setdefault(subject, now)
@@ -76,9 +76,13 @@ class Alerts:
     """Used by the loop's thread alone. Only the notifiers wait for the network."""
 
     def __init__(self, ledger: Ledger, notifiers: Sequence[Notifier], scope: str, lasting: bool) -> None:
-        """A `lasting` process remembers by itself that its passes fail, since the ledger may be why they do."""
-        self._ledger, self._notifiers, self._scope, self._lasting = ledger, notifiers, scope, lasting
-        self._own, self._ledger_usable = Memory(), False
+        """A `lasting` process, a daemon, keeps its own failures in memory, since the ledger may be their cause."""
+        self._ledger = ledger
+        self._notifiers = notifiers
+        self._scope = scope
+        self._lasting = lasting
+        self._own = Memory()
+        self._ledger_usable = False
         self.undelivered = 0
 
     def after_pass(self, result: PassResult, failure: Exception | None) -> None:
@@ -87,12 +91,12 @@ class Alerts:
         failing = []
         if failure and not (isinstance(failure, SourceError) and result.source_error):
             failing = [Trouble("failing", f"keeps failing: {describe_failure(failure)}", PATIENCE)]
-        own_verdict = ("pass", "the controller", failing, None if failure else "works again", now)
+        own_state = ("pass", "the controller", failing, None if failure else "works again", now)
         if self._lasting:
-            self._own.observe(*own_verdict)
+            self._own.observe(*own_state)
         if shared := self._shared():
             if not (self._lasting and failure):
-                shared.observe(*own_verdict)
+                shared.observe(*own_state)
             _observe_source(shared, result)
             for record in result.records:
                 _observe_job_flow(shared, record, now)
@@ -111,7 +115,7 @@ class Alerts:
         return Memory.decode(ledger.head.alerted) if usable and ledger.head else None
 
     def _settle(self, shared: Memory | None) -> list[Notice]:
-        """Strike off what was delivered, store the rest, and return what may be sent."""
+        """Removes the notices that were delivered, stores the rest, and returns those that may be sent."""
         for memory in filter(None, (self._own, shared)):
             for notice in memory.outbox:
                 notice.taken_by = sorted(
@@ -128,7 +132,7 @@ class Alerts:
         return owed
 
     def _dispatch(self, owed: list[Notice], now: float, last: bool = False) -> bool:
-        """Whether any notifier set out."""
+        """Returns whether any notifier began a delivery."""
         set_out = False
         for notifier in self._notifiers:
             set_out |= notifier.offer(
@@ -145,7 +149,8 @@ def _observe_source(memory: Memory, result: PassResult) -> None:
 
 
 def _observe_job_flow(memory: Memory, record: Record, now: float) -> None:
-    flow, subject = report(record), f"jobflows/{record.id}"
+    flow = report(record)
+    subject = f"jobflows/{record.id}"
     troubles = [_trouble(finding) for finding in flow.findings if finding.kind in TROUBLE]
     # Neither a new attempt nor a manifest that cannot be read is a recovery.
     retrying = flow.under_way and any(key.startswith(f"{Kind.FAILED}:") for key in memory.announced.get(subject, ()))

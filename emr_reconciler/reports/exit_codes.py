@@ -14,4 +14,6 @@ class Exit(IntEnum):
     def of(cls, error: bool, needs_a_person: bool, changes: bool = False) -> "Exit":
         if error:
             return cls.ERROR
-        return cls.NEEDS_A_PERSON if needs_a_person else cls.CHANGES if changes else cls.FINE
+        if needs_a_person:
+            return cls.NEEDS_A_PERSON
+        return cls.CHANGES if changes else cls.FINE

@@ -29,9 +29,11 @@ class Metrics(Collector):
         self._durations = Histogram(
             f"{PREFIX}pass_duration_seconds", "Passes, waits for quota included.", buckets=PASS_BUCKETS, registry=None
         )
-        self._passes, self._actions = Counter(succeeded=0, failed=0), Counter[str]()
+        self._passes = Counter(succeeded=0, failed=0)
+        self._actions = Counter[str]()
         self._earlier: dict[str, Metric] = {}
-        self.leading, self.undelivered_alerts = False, 0
+        self.leading = False
+        self.undelivered_alerts = 0
 
     def count_pass(self, seconds: float, failed: bool) -> None:
         self._durations.observe(seconds)
@@ -82,7 +84,8 @@ class Metrics(Collector):
         yield _counters("emr_throttles", "Requests that EMR throttled.", "operation", zeros | dict(result.throttles))
         unanswered = zeros | dict(result.unanswered)
         yield _counters("emr_unanswered", "Requests with a server error, or no reply in time.", "operation", unanswered)
-        looked_at, fetched_at = result.looked_at or 0, result.fetched_at or 0
+        looked_at = result.looked_at or 0
+        fetched_at = result.fetched_at or 0
         yield _gauge("last_good_pass_timestamp_seconds", "When a pass last looked at EMR, or 0.", looked_at)
         yield _gauge("last_good_fetch_timestamp_seconds", "When the source was last read, or 0.", fetched_at)
         yield _gauge("fetch_duration_seconds", "Of the last fetch, or of this one so far.", result.fetch_seconds)
@@ -90,7 +93,8 @@ class Metrics(Collector):
         yield _gauge("undelivered_alerts", "Notices that a --notify service has yet to take.", self.undelivered_alerts)
 
     def _of_the_ledger(self, result: PassResult) -> Iterator[Metric]:
-        head, records = result.head, result.records
+        head = result.head
+        records = result.records
         if head is None:
             return
         flows = reports(records)
@@ -119,7 +123,8 @@ def _carry_over(earlier: Metric, family: Metric) -> None:
         samples = {}
         for sample in (*earlier.samples, *family.samples):
             key = sample.name, frozenset(sample.labels.items())
-            totals[key], samples[key] = totals.get(key, 0) + sample.value, sample
+            totals[key] = totals.get(key, 0) + sample.value
+            samples[key] = sample
         family.samples = [sample._replace(value=totals[key]) for key, sample in samples.items()]
     elif family.name.endswith("_timestamp_seconds") and not family.samples[0].value:
         family.samples = earlier.samples

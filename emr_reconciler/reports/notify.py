@@ -56,7 +56,8 @@ class Notifier:
         self.id, self._label = digest(url), f"{position} ({self._apprise[0].service_name})"
         self._taken: frozenset[str] = frozenset()
         self._thread: threading.Thread | None = None
-        self._sent_at, self._failures = -math.inf, 0
+        self._sent_at = -math.inf
+        self._failures = 0
 
     def took(self, notice: Notice) -> bool:
         return notice.id in self._taken
@@ -85,7 +86,8 @@ class Notifier:
         title, body = (_MENTION.sub("\u200b", text) for text in compose(due, scope))
         kind = "failure" if any(notice.trouble for notice in due) else "success"
         if self._apprise.notify(body, title, notify_type=kind, body_format="text"):
-            self._taken, self._failures = frozenset(notice.id for notice in offered), 0
+            self._taken = frozenset(notice.id for notice in offered)
+            self._failures = 0
             log.debug("alert sent", service=self._label, notices=len(due))
         else:
             self._failures += 1

@@ -127,7 +127,8 @@ def _markdown(preview: Preview) -> str:
         _fenced("notes", [_Line("", 0, plain(note)) for note in preview.notes]),
         *(_fenced(entry.flow.name + _whereabouts(entry), _entry_lines(entry)) for entry in preview.entries),
     ]
-    blocks, size = list(filter(None, blocks)), 0
+    blocks = list(filter(None, blocks))
+    size = 0
     for index, block in enumerate(blocks):
         if (size := size + len(block.encode()) + 2) > MARKDOWN_BYTES:
             parts.append(f"{len(blocks) - index} more do not fit in a comment; run `emr-reconciler plan` to see them.")

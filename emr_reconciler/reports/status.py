@@ -62,7 +62,8 @@ class Report:
 
 
 def report(record: Record) -> Report:
-    status, cluster = record.status, record.cluster
+    status = record.status
+    cluster = record.cluster
     kinds = {finding.kind for finding in status.findings}
     # A schedule that is still running always has a time to be looked at again.
     has_stopped = status.recheck_at is None and bool(kinds & {Kind.ERROR, Kind.UNSOURCED, Kind.BLOCKED, Kind.ORPHAN})

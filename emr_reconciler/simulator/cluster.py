@@ -84,12 +84,14 @@ class Cluster:
         self.queue.start_up_to(self.concurrency)
         if self.queue.running:
             self._transition.cancel()
-            self.phase, self._reason = "RUNNING", {"Message": "Running step"}
+            self.phase = "RUNNING"
+            self._reason = {"Message": "Running step"}
         elif not self.keep_alive:
             message = "Steps completed with errors" if self.queue.any_failed else "Steps completed"
             self.shut_down("ALL_STEPS_COMPLETED", message)
         elif self.phase != "WAITING":
-            self.phase, self._reason = "WAITING", {"Message": "Cluster ready to run steps."}
+            self.phase = "WAITING"
+            self._reason = {"Message": "Cluster ready to run steps."}
             self.set_idle_timeout(self.idle_timeout)
 
     def set_idle_timeout(self, seconds: int | None) -> None:
@@ -103,7 +105,8 @@ class Cluster:
             self._transition = self._world.after(seconds, lambda: self.shut_down("USER_REQUEST", message))
 
     def resize(self, pool: Pool, requested: Capacity, may_fail: bool = True) -> None:
-        seconds, reaches = self._world.timings.resizing, requested
+        seconds = self._world.timings.resizing
+        reaches = requested
         if sum(requested) < sum(pool.running):
             busy_for = max((timer.at - self._world.now for timer in self.queue.running.values()), default=0)
             seconds = max(seconds, min(busy_for, _DECOMMISSION_SECONDS))
@@ -115,7 +118,8 @@ class Cluster:
     def shut_down(self, code: str, message: str) -> None:
         if not self.is_live:
             return
-        self.phase, self._reason = "TERMINATING", {"Code": code, "Message": message}
+        self.phase = "TERMINATING"
+        self._reason = {"Code": code, "Message": message}
         self.queue.abandon(running_become="INTERRUPTED" if code == "USER_REQUEST" else "CANCELLED")
         for pool in self.pools.values():
             pool.shut_down()
@@ -157,7 +161,8 @@ class Cluster:
         if self._launch_failure and self._launch_failure.reason != "BOOTSTRAP_FAILURE":
             self.fail(self._launch_failure)
             return
-        self.phase, self._reason = "BOOTSTRAPPING", {"Message": "Running bootstrap actions"}
+        self.phase = "BOOTSTRAPPING"
+        self._reason = {"Message": "Running bootstrap actions"}
         for pool in self.pools.values():
             pool.phase = "BOOTSTRAPPING"
         self._transition = self._world.after(self._world.timings.bootstrapping, self._become_ready)
@@ -199,4 +204,6 @@ def _dfs_replication(request: Json, core_nodes: int) -> int:
         configured = item.get("Properties", {}).get("dfs.replication", "")
         if item.get("Classification") == "hdfs-site" and re.fullmatch(r"\d{1,3}", configured):
             return int(configured)
-    return 1 if core_nodes < 4 else 2 if core_nodes < 10 else 3
+    if core_nodes < 4:
+        return 1
+    return 2 if core_nodes < 10 else 3

@@ -67,7 +67,8 @@ def describe_job_flows(account: Account, request: Json) -> Json:
 
 def list_clusters(account: Account, request: Json) -> Json:
     states = request.get("ClusterStates")
-    after, before = request.get("CreatedAfter", -math.inf), request.get("CreatedBefore", math.inf)
+    after = request.get("CreatedAfter", -math.inf)
+    before = request.get("CreatedBefore", math.inf)
     matching = (
         cluster
         for cluster in account.clusters_from(marked(request, "Clusters", str) or "")

@@ -27,9 +27,11 @@ def check_launch(request: Json, version: Version) -> None:
     require(request.get("JobFlowRole"), "InstanceProfile is required for creating cluster.")
     require(request.get("ServiceRole"), "ServiceRole is required for creating cluster.")
     if "AmiVersion" in request:
-        excluded, by = ("Applications", "Configurations"), "an AMI version"
+        excluded = ("Applications", "Configurations")
+        by = "an AMI version"
     else:
-        excluded, by = ("SupportedProducts", "NewSupportedProducts"), "a release label"
+        excluded = ("SupportedProducts", "NewSupportedProducts")
+        by = "a release label"
     for member in excluded:
         require(not request.get(member), f"Cannot specify {member} when {by} is used.")
     instances = request["Instances"]
@@ -93,7 +95,8 @@ def check_steps(steps: list[Json], active: int, concurrency: int) -> None:
 def with_tags(tags: dict[str, str], added: list[Json], refuse: Callable[[str], ServiceError]) -> dict[str, str]:
     merged = dict(tags)
     for tag in added:
-        key, value = tag.get("Key", ""), tag.get("Value", "")
+        key = tag.get("Key", "")
+        value = tag.get("Value", "")
         if not (1 <= len(key) <= 128 and _TAG_TEXT.fullmatch(key)):
             raise refuse(f"Invalid tag key: '{key}'.")
         if not (len(value) <= 256 and _TAG_TEXT.fullmatch(value)):

@@ -18,7 +18,8 @@ P = TypeVar("P", bound=Pool)
 def launch_pools(world: World, request: Json) -> list[Pool]:
     instances = request["Instances"]
     simple = pick(instances, "MasterInstanceType", "SlaveInstanceType", "InstanceCount")
-    groups, fleets = instances.get("InstanceGroups"), instances.get("InstanceFleets")
+    groups = instances.get("InstanceGroups")
+    fleets = instances.get("InstanceFleets")
     require(
         sum(map(bool, (simple, groups, fleets))) == 1,
         "Specify instances in exactly one way: by types and count, as instance groups or as instance fleets.",

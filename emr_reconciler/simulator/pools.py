@@ -84,7 +84,9 @@ class Pool(ABC):
             self._start_reconfiguration()
 
     def _start_reconfiguration(self) -> None:
-        conclude, version, previous_phase = self._begin_reconfiguring(), self._version, self.phase
+        conclude = self._begin_reconfiguring()
+        version = self._version
+        previous_phase = self.phase
         fails = self._world.outcomes.failed_reconfigurations.take()
 
         def finish() -> None:
@@ -96,7 +98,8 @@ class Pool(ABC):
                 self._applied_version = version
                 self._settle(previous_phase)
 
-        self.phase, self._attempted_version = "RECONFIGURING", version
+        self.phase = "RECONFIGURING"
+        self._attempted_version = version
         self._work = self._world.after(self._world.timings.reconfiguring, finish)
 
     def _start_resize(self, resize: _Resize) -> None:
@@ -120,7 +123,8 @@ class Pool(ABC):
         self._work = self._world.after(unnoticed, show)
 
     def _settle(self, phase: str, **reason: str) -> None:
-        self.phase, self._reason = phase, reason or {"Message": ""}
+        self.phase = phase
+        self._reason = reason or {"Message": ""}
         if phase == "RUNNING" and self._ready_time is None:
             self._ready_time = self._world.now
         self._start_next()

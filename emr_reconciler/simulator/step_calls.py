@@ -50,7 +50,8 @@ def describe_step(account: Account, request: Json) -> Json:
 
 def list_steps(account: Account, request: Json) -> Json:
     cluster = account.cluster(request["ClusterId"])
-    ids, states = request.get("StepIds", []), request.get("StepStates")
+    ids = request.get("StepIds", [])
+    states = request.get("StepStates")
     if ids and states:
         raise invalid_request("Cannot specify both StepIds and StepStates.")
     if len(ids) > 10:

@@ -146,7 +146,9 @@ class StepQueue:
         self._on_end(step)
 
     def _close(self, step: Step, phase: str, message: str | None = None) -> None:
-        step.phase, step.message, step.end_time = phase, message, self._world.now
+        step.phase = phase
+        step.message = message
+        step.end_time = self._world.now
         del self.active[step.id]
         if step.id in self.running:
             self.running.pop(step.id).cancel()

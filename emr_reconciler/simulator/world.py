@@ -74,7 +74,8 @@ class World:
             present = max(self._clock.now(), self.now)
             while self._timers and self._timers[0][0] <= present:
                 self.now, _, timer = heapq.heappop(self._timers)
-                action, timer.action = timer.action, None
+                action = timer.action
+                timer.action = None
                 if action:
                     action()
             self.now = present

@@ -11,7 +11,8 @@ BLOCK_BYTES = 1 << 20
 class Content:
     def __init__(self, copy: IO[bytes] | None = None) -> None:
         """`copy` is emptied, since this may be a second try, and then gets every block."""
-        self._hash, self._copy = hashlib.sha256(), copy
+        self._hash = hashlib.sha256()
+        self._copy = copy
         self.size = 0
         self.start = b""  # enough to hold any manifest whole
         if copy:

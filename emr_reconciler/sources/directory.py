@@ -66,7 +66,7 @@ def _stamp(path: str) -> _Stamp:
 
 
 def _read(path: str, stamp: _Stamp, limit: int, copy: IO[bytes] | None = None) -> _Reading:
-    """Reads until the file is the same after as before."""
+    """Reads the file, and starts again if it changed during the read."""
     for _ in range(ATTEMPTS):
         if not stat.S_ISREG(stamp.mode):
             raise Unreadable("is not a regular file")
@@ -74,7 +74,7 @@ def _read(path: str, stamp: _Stamp, limit: int, copy: IO[bytes] | None = None) -
             raise size_refusal(limit)
         started = time.time_ns()
         try:
-            # The flags hold if a link or a FIFO took the file's place since we looked.
+            # These flags keep the open safe if a link or a FIFO has replaced the file since we looked.
             descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             try:
                 content = Content(copy)
@@ -220,7 +220,8 @@ class DirectorySource:
         selection = Selection(folder, self._only)
         readings: dict[str, _Reading] = {}
         for path, real in sorted(selection.files.items()):
-            known, stamp = self._manifests.get(path), folder.file_stamps[real]
+            known = self._manifests.get(path)
+            stamp = folder.file_stamps[real]
             if known and known.stamp == stamp:
                 readings[path] = known
                 continue

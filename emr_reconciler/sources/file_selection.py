@@ -68,7 +68,9 @@ def problem_at(path: str, cause: Unreadable) -> Problem:
 def resolve(volume: Volume, path: str, folder: str = "") -> tuple[str, Kind]:
     """Follows links as the kernel would, starting in `folder`, but never out of the source."""
     pending = path.split("/")[::-1]
-    real, kind, hops = folder, Kind.FOLDER, 0
+    real = folder
+    kind = Kind.FOLDER
+    hops = 0
     while pending:
         name = pending.pop()
         if kind is Kind.SUBMODULE:
@@ -78,7 +80,8 @@ def resolve(volume: Volume, path: str, folder: str = "") -> tuple[str, Kind]:
         if name == "..":
             if not real:
                 raise Unreadable("leads outside the source")
-            real, kind = posixpath.dirname(real), Kind.FOLDER
+            real = posixpath.dirname(real)
+            kind = Kind.FOLDER
             continue
         if name.lower() == ".git":
             raise Unreadable("leads into .git, which is not part of the source")
@@ -87,7 +90,8 @@ def resolve(volume: Volume, path: str, folder: str = "") -> tuple[str, Kind]:
         if found is None:
             raise Unreadable("is a link to something that does not exist" if hops else "does not exist")
         if found is not Kind.LINK:
-            real, kind = child, found
+            real = child
+            kind = found
             continue
         hops += 1
         if hops > MAX_LINK_HOPS:
@@ -124,7 +128,7 @@ def refuse_lfs_pointer(content: bytes) -> None:
 
 
 def _pinned_to_one_entry(line: str) -> str:
-    """Git judges each entry alone, where pathspec lets a pattern reach into folders and gets `!` wrong.
+    """Git matches each entry alone, but pathspec lets a pattern match inside folders, and so gets `!` wrong.
 
     So paths and patterns both end in a marker. It is a hidden name, which no path that we judge holds.
     """
@@ -194,7 +198,8 @@ class Selection:
             for name, kind in entries:
                 if name.startswith("."):
                     continue
-                path, real = prefix + name, real_prefix + name
+                path = prefix + name
+                real = real_prefix + name
                 try:
                     if kind is Kind.LINK:
                         real, kind = resolve(self._volume, name, trail[-1])

@@ -54,7 +54,7 @@ def watch(source: Source, wake: Callable[[], None]) -> Iterator[None]:
 
 
 def _anchors(root: Path) -> set[Path]:
-    """The entries whose replacement gives `root` another content: itself, and links on the way to it."""
+    """The paths that change what `root` holds if they are replaced: itself, and each link on the way to it."""
     named = [root, *(parent for parent in root.parents if os.path.islink(parent))]  # noqa: PTH114
     anchors = {Path(os.path.realpath(root))}
     anchors.update(Path(os.path.realpath(path.parent), path.name) for path in named)

@@ -178,7 +178,9 @@ def _status(old: Json) -> Status:
 
 def _finding(old: Json) -> Finding:
     """Those that `resolve --retry` applies to need their code at once. The next plan replaces all the others."""
-    kind, text, retry = Kind(old["kind"]), old["text"], old.get("retry")
+    kind = Kind(old["kind"])
+    text = old["text"]
+    retry = old.get("retry")
     if retry == "launch":
         return Finding(kind, Reason.TAGS_REMOVED if kind is Kind.BLOCKED else Reason.ENDED_WHILE_IDLE, "", text)
     if retry == "resize":
@@ -229,7 +231,8 @@ def _was_a_failed_launch(launch: Json) -> bool:
 
 
 def _current_cluster(old: Json) -> Cluster:
-    cluster, baseline = _cluster(old["cluster"], Role.CURRENT), old.get("baseline", {})
+    cluster = _cluster(old["cluster"], Role.CURRENT)
+    baseline = old.get("baseline", {})
     waits = tuple(
         Wait(_WAITS[name.partition(":")[0]], since, name.partition(":")[2])
         for name, since in old.get("timers", {}).items()
@@ -287,7 +290,8 @@ def _found_cluster(found: Json) -> Cluster:
 
 
 def _step_run(step: Json) -> Run:
-    state, limit = _STEP_STATES[step["state"]], step.get("timed_out_after")
+    state = _STEP_STATES[step["state"]]
+    limit = step.get("timed_out_after")
     if step.get("resize"):
         work = Work.RESIZE_STEP
     else:
@@ -373,7 +377,8 @@ def _run_of_launch(old: Json, launch: Json) -> Run:
 
 
 def _job_run(old: Json, key: str, outcome: Json, of_launch: Run | None) -> Run:
-    token, current = outcome.get("identity"), old.get("cluster", {})
+    token = outcome.get("identity")
+    current = old.get("cluster", {})
     run = of_launch or Run(Work.JOB, old["id"], key, "", RunState.UNKNOWN, 0, token=token, cluster_token=token)
     if token is None:
         held_cluster = current["token"] if current.get("run_key") == key else None

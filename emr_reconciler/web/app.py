@@ -61,7 +61,8 @@ def create_app(view: View, loopback: bool) -> Flask:
 
     @app.get("/")
     def overview() -> str:
-        query, show = request.args.get("q", ""), request.args.get("show", "")
+        query = request.args.get("q", "")
+        show = request.args.get("show", "")
         return page("overview.html", overview=pages.overview(view, query, show), query=query, show=show)
 
     @app.get("/jobflows/<path:name>")
@@ -72,13 +73,14 @@ def create_app(view: View, loopback: bool) -> Flask:
             return page("missing.html", message=str(error)), 404
         return page("jobflow.html", detail=pages.detail(view, record))
 
-    def probe(verdict: str, status: int = 200) -> Response:
-        """The first line is the verdict. What else is wrong follows it, even if a restart would not mend that."""
-        head, error = view.ledger.head, view.vitals().error
+    def probe(answer: str, status: int = 200) -> Response:
+        """The first line is the answer. What else is wrong follows it, even if a restart would not mend that."""
+        head = view.ledger.head
+        error = view.vitals().error
         errors = [*(controller_errors(head) if head else ()), *([f"the last pass failed: {error}"] if error else ())]
         lines = [f"error: {each}" for each in dict.fromkeys(errors)]
         lines += [f"warning: {each}" for each in (head.warnings if head else ())]
-        return _text("\n".join([verdict, *lines]), status)
+        return _text("\n".join([answer, *lines]), status)
 
     @app.get("/healthz")
     def health() -> Response:

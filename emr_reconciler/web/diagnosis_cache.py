@@ -13,7 +13,8 @@ from emr_reconciler.state.record import Record
 WAIT_SECONDS = 1.0
 READ_SECONDS = 300
 # EMR goes on uploading logs for some minutes after a failure.
-KEEP_WITHOUT_LOG, KEEP_WITH_LOG = 30, 600
+KEEP_WITHOUT_LOG = 30
+KEEP_WITH_LOG = 600
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class Explanation:
 
 class Explanations:
     def __init__(self, read: Callable[[Record, Incident], Explanation], clock: Clock) -> None:
-        self._read, self._clock = read, clock
+        self._read = read
+        self._clock = clock
         self._kept: dict[str, tuple[object, float, Explanation]] = {}  # by job flow: which failure, until when
         self._reading = threading.Lock()
 

@@ -76,8 +76,10 @@ def tone(word: str) -> str:
 
 
 def overview(view: View, query: str, show: str) -> Overview:
-    records, head = dict(view.ledger.records).values(), view.ledger.head
-    flows, words = reports(records), query.casefold().split()
+    records = dict(view.ledger.records).values()
+    head = view.ledger.head
+    flows = reports(records)
+    words = query.casefold().split()
     tiles = [Tile(key, title, tone, sum(map(belongs, flows))) for key, (title, tone, belongs) in _GROUPS.items()]
     shown = filter(_GROUPS[show][2], flows) if show in _GROUPS else flows
     return Overview(
@@ -95,8 +97,10 @@ def named(view: View, name: str) -> Record:
 
 def detail(view: View, record: Record) -> Detail:
     kept = record.history()  # the server's threads never read the store, so the history log is left out
-    flow, past = report(record), History.of(kept, view.clock.now())
-    failure, explanation = incident(record, kept), Explanation(None)
+    flow = report(record)
+    past = History.of(kept, view.clock.now())
+    failure = incident(record, kept)
+    explanation = Explanation(None)
     if not failure or not failure.failed or failure.mended:
         failure = None
     else:
@@ -119,7 +123,8 @@ def _timeline(past: History, transient: bool) -> Timeline:
     first = max(0, min(frontier - TIMELINE_STEPS * 3 // 4, len(steps) - TIMELINE_STEPS))
     shown = steps[first : first + TIMELINE_STEPS]
     spans = [(step.started_at, step.started_at + (step.duration or 0)) for step in shown if step.started_at]
-    start, end = min((each[0] for each in spans), default=None), max((each[1] for each in spans), default=None)
+    start = min((each[0] for each in spans), default=None)
+    end = max((each[1] for each in spans), default=None)
     scale = 100 / max((end or 0) - (start or 0), 1)
     bars = []
     for step in shown:

@@ -9,7 +9,7 @@ import yaml
 from botocore.exceptions import ClientError
 
 from emr_reconciler.emr.ownership import ID_TAG, OWNER_TAG, TOKEN_TAG
-from tests.model.secret_samples import ARGUMENTS, NAMES, texts
+from tests.redaction.secret_samples import ARGUMENTS, NAMES, texts
 from tests.support.http import fetch, receiving
 from tests.support.manifests import cluster, group, groups, job, step
 from tests.support.monitored import monitored, run_for

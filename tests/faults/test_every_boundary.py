@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from tests.support.loading import request
 from tests.support.manifests import cluster, fleet, fleets, group, groups, job, step
 from tests.support.rig import Rig
 
@@ -11,6 +12,7 @@ A, B, SLOW = step("a"), step("b"), step("slow", "simulator:seconds=3000")
 CORE = group("CORE", 2)
 UNREPEATABLE = ("RunJobFlow", "AddJobFlowSteps", "AddInstanceGroups", "AddInstanceFleet")
 LIMITS = {"computeLimits": {"unitType": "Instances", "minimumCapacityUnits": 2, "maximumCapacityUnits": 9}}
+BY_HAND = object()  # someone else launched the same cluster, and ran step `a` on it
 RESIZE = {"name": "grow", "resize": {"group": "core", "instanceCount": 5}}
 
 # What is there first, and what is then committed. None removes it.
@@ -31,6 +33,7 @@ EDITS = {
     "absent": (cluster(protected=True), cluster(protected=False, lifecycle={"state": "absent"})),
     "prune": (cluster(), None),
     "replace": (cluster(steps=[A]), cluster(steps=[A, B], logUri="s3://other", lifecycle={"replace": "recreate"})),
+    "adopt": (BY_HAND, cluster(steps=[A, B])),
     "keep-alive off": (cluster(steps=[A]), job("warehouse", steps=[A, B])),
 }
 
@@ -38,6 +41,9 @@ EDITS = {
 def play(wire, edit, trap=None):
     before, after = EDITS[edit]
     rig = Rig(wire, prune=True)
+    if before is BY_HAND:
+        launched = rig.sim.call("RunJobFlow", **request(cluster(steps=[A])))
+        before, after = None, cluster(steps=after["spec"]["steps"], lifecycle={"adopt": launched["JobFlowId"]})
     rig.write(cluster("bystander", logUri="s3://bystander", lifecycle={"state": "absent"}), *filter(None, [before]))
     rig.settle(passes=3)
     rig.write(after) if after else rig.remove("warehouse")

@@ -72,7 +72,8 @@ def describe(
     filters = Filters(_split(ids), _old_states(_split(states)), created_after, created_before)
     if created_after is not None and created_before is not None and created_after > created_before:
         raise typer.BadParameter("it is later than --created-before", param_hint="--created-after")
-    aws, clock = Aws(), SystemClock()
+    aws = Aws()
+    clock = SystemClock()
     describer = Describer(Emr(aws, clock, quota_scale), Secrets(aws), records_for_masking(ledger, owner, aws))
     with spinner(lambda: f"At the pace of EMR's quota: {describer.done} of {describer.total or '...'} clusters"):
         flows = describer.describe(filters, clock.now())

@@ -106,7 +106,8 @@ def _references(aws: "Aws", state: str | None, owner: str) -> "References":
 
 def _file(file: Path, select: str | None, name: str | None) -> Imported:
 
-    documents, region = input_file.read_documents(file), None
+    documents = input_file.read_documents(file)
+    region = None
     if mrjob_options.is_conf(documents):
         if select:
             raise typer.BadParameter("--select is for a file with several requests")
@@ -126,7 +127,8 @@ def _import_region(folder: Path, state: str | None, owner: str, quota_scale: flo
     from emr_reconciler.aws.session import Aws
     from emr_reconciler.importers.from_region import RegionImport
 
-    aws, written = Aws(), dict[Path, Imported]()
+    aws = Aws()
+    written = dict[Path, Imported]()
     emr = Emr(aws, SystemClock(), quota_scale)
     job = RegionImport(emr, _references(aws, state, owner), aws.region, folder, written.__setitem__)
     try:
@@ -141,7 +143,8 @@ def _import_region(folder: Path, state: str | None, owner: str, quota_scale: flo
             _tell(imported, f"{path}: ")
     for line in [*job.in_the_way, *(f"error: {error}" for error in job.errors)]:
         print(line, file=sys.stderr)
-    live, present = job.total + len(job.present), f"; {len(job.present)} already there" if job.present else ""
+    live = job.total + len(job.present)
+    present = f"; {len(job.present)} already there" if job.present else ""
     print(f"wrote {len(written)} of {live} live clusters in {aws.region}{present}", file=sys.stderr)
     return Exit.of(bool(job.errors), bool(job.in_the_way) or any(each.to_do for each in written.values()))
 

@@ -50,7 +50,8 @@ def logs(
         record = ledger.named(name)
         past = ledger.history(record, RECENT_BATCHES)
         investigator = Investigator(Aws, ledger.head, record, SystemClock())
-    subject, read = incident(record, past, step), [0]
+    subject = incident(record, past, step)
+    read = [0]
     if raw:
         if subject is None:
             raise UserError(f"{record.name} has run no step and no launch has failed, so there is no log to print")
@@ -100,7 +101,8 @@ def _lines(name: str, subject: Incident, diagnosis: Diagnosis) -> list[Text]:
     def fact(label: str, text: str, style: str = "") -> list[Text]:
         return [Text.assemble((f"{label + ':':<9}", "dim"), " ", plain(text, style))] if text else []
 
-    scrub, cause = Scrubber().text, diagnosis.cause
+    scrub = Scrubber().text
+    cause = diagnosis.cause
     when = f" at {iso(subject.at)} ({span(SystemClock().now() - subject.at)} ago)"
     lines = [
         Text.assemble(plain(f"{name}: {_what_failed(subject)}: ", "bold"), word(subject.outcome), when),

@@ -97,7 +97,8 @@ def _against_emr(source: Source, settings: Settings, state: str | None) -> Previ
 def _against_file(source: Source, settings: Settings, state: str | None, file: Path) -> Preview:
 
     with spinner(lambda: f"Comparing with {file}"):
-        flows, snapshot = read_job_flows(file), loader_for(settings).load(source.fetch())
+        flows = read_job_flows(file)
+        snapshot = loader_for(settings).load(source.fetch())
         records, notes = _saved_records(state, settings.owner)
         if not (snapshot.manifests or records or snapshot.problems):
             raise SourceError(f"{source.label} holds no JobFlow manifests; check the path")

@@ -110,7 +110,8 @@ def reconcile(
         interval=interval or (5 if wait else Settings.interval),
         narrate=not (once or wait),
     )
-    opened, aws = _open(source, ref, path, verify_signatures, state, owner), Aws()
+    opened = _open(source, ref, path, verify_signatures, state, owner)
+    aws = Aws()
     with controller_process.stop_signal() as stop:
         if not (once or wait or controller_process.await_aws(aws, stop)):
             return

@@ -91,7 +91,8 @@ def approve(
 def _settle_dispute(ledger: Ledger, digest: str, waiting: list[Record]) -> bool:
     """Whether the digest is that of another ledger's claim on our ids."""
 
-    head, now = ledger.head, SystemClock().now()
+    head = ledger.head
+    now = SystemClock().now()
     assert head
     blocked = [id for id, record in ledger.records.items() if record.status.approval]
     disputes = claims.disputes(head, ledger.records, blocked).values()

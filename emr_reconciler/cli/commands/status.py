@@ -30,9 +30,11 @@ def status(
 
     with existing_ledger(state, owner) as ledger:
         assert ledger.head
-        head, now = ledger.head, SystemClock().now()
+        head = ledger.head
+        now = SystemClock().now()
         flows = [report(ledger.named(name))] if name else reports(ledger.records.values())
-        problems, cautions = controller_errors(head), warnings(head, ledger.records.values(), now)
+        problems = controller_errors(head)
+        cautions = warnings(head, ledger.records.values(), now)
     if output is Format.JSON:
         warning = "; ".join(cautions) or None
         document = {"source": head.source, "revision": head.revision, "problems": problems, "warning": warning}

@@ -49,7 +49,8 @@ def converge(ctx: Context) -> Conclusions:
 
 
 def obstacle_to_adopting(ctx: Context, seen: Observed) -> Finding | None:
-    id, described = seen.cluster_id, seen.cluster
+    id = seen.cluster_id
+    described = seen.cluster
     if described is None:
         return _cannot_adopt(id, "EMR does not know it", "check the id, the account and the region")
     if described.state not in ACTIVE_STATES:
@@ -66,7 +67,8 @@ def obstacle_to_adopting(ctx: Context, seen: Observed) -> Finding | None:
 
 
 def bears_our_tags(ctx: Context, described: ObservedCluster) -> bool:
-    tags, head = Ownership.read(described.tags), ctx.situation.head
+    tags = Ownership.read(described.tags)
+    head = ctx.situation.head
     if tags is None or (tags.owner, tags.id) != (head.owner, ctx.record.id):
         return False
     return not is_another_ledgers(head, ctx.record, tags, described.created_at or ctx.now)

@@ -43,7 +43,8 @@ def obstacle_to_replacing(ctx: Context) -> Finding | None:
 
 
 def lacks_approval(ctx: Context) -> Finding | None:
-    guard, id = ctx.guard, ctx.cluster_id
+    guard = ctx.guard
+    id = ctx.cluster_id
     if guard.approval:
         remedy = f"`approve {guard.approval}` allows it"
         return Finding(Kind.BLOCKED, Reason.AWAITS_APPROVAL, id, f"{id} {guard.approval_for}", remedy, guard.approval)

@@ -36,7 +36,8 @@ def absent(ctx: Context) -> Conclusions:
 
 def orphaned(ctx: Context) -> Conclusions:
     """The job flow has no manifest."""
-    record, guard = ctx.record, ctx.guard
+    record = ctx.record
+    guard = ctx.guard
     if guard.fallback is Fallback.NOTHING:
         return
     is_unreadable = guard.source_trouble in (SourceTrouble.UNREACHABLE, SourceTrouble.HAS_ERRORS)

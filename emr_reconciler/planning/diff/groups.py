@@ -54,7 +54,8 @@ def match_groups(ctx: Context) -> dict[str, ObservedGroup]:
 
 
 def _converge_group(ctx: Context, group: InstanceGroup, actual: ObservedGroup) -> Conclusions:
-    path, sent = group_path(group.key), group.to_request()
+    path = group_path(group.key)
+    sent = group.to_request()
     if group.key.startswith("task"):
         really = {f"{path}.instanceType": actual.instance_type, f"{path}.market": actual.market}
         fields = flatten_group(sent) | {leaf: text for leaf, text in really.items() if text}

@@ -25,7 +25,8 @@ def changes(manifest: Manifest, launched: Mapping[str, str] | None) -> list[Chan
         short_paths = {full: short for short, full in SIMPLE_PATHS.items()}
     found = []
     for path in dict.fromkeys([*declared, *launched]):
-        old, new = launched.get(path), declared.get(path)
+        old = launched.get(path)
+        new = declared.get(path)
         if sealed_values.same(path, old, new) or _is_of_another_task(path, shared_tasks) or manifest.ignores(path):
             continue
         if not _is_defaulted_name(manifest, path, on_both_sides=old is not None and new is not None):
@@ -43,7 +44,8 @@ def as_reported(manifest: Manifest, seen: Observed) -> dict[str, str]:
     _drop_names_that_emr_gave(manifest, request)
     reported = flatten(request)
     sealed = sealed_values.sealed(reported, manifest.redactor.knowing(request))
-    tasks, unknowable = _tasks(reported), (*to_request.NEVER_REPORTED, *seen.unshown)
+    tasks = _tasks(reported)
+    unknowable = (*to_request.NEVER_REPORTED, *seen.unshown)
     result = {}
     for path, text in flatten(manifest.request).items():
         if _is_of_another_task(path, tasks) and Part.CAPACITY not in seen.refused:

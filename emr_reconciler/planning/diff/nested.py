@@ -65,7 +65,8 @@ def compare(ctx: Context, path: str, declared: object, reported: object, last_se
 
 def digests_at_launch(manifest: Manifest) -> dict[str, str]:
     """Of every nested setting that a launch sends, by path."""
-    request, instances = manifest.request, manifest.spec.instances
+    request = manifest.request
+    instances = manifest.spec.instances
     values = {policy.path: request.get(policy.field) for policy in POLICIES}
     for group, sent in zip(instances.instance_groups, request["Instances"].get("InstanceGroups", ()), strict=True):
         values[f"{GROUPS}[{group.key}].autoScalingPolicy"] = sent.get("AutoScalingPolicy")

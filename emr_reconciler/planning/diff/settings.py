@@ -31,7 +31,8 @@ def converge(ctx: Context) -> Conclusions:
 def converge_switch(ctx: Context, switch: Switch) -> Conclusions:
     if ctx.manifest.ignores(switch.path) or switch.path.startswith(ctx.seen.unshown):
         return
-    declared, actual = switch.declared(ctx.manifest.request), switch.actual(ctx.described)
+    declared = switch.declared(ctx.manifest.request)
+    actual = switch.actual(ctx.described)
     if declared is not None and declared != actual:
         change = Change(switch.path, str(actual).lower(), str(declared).lower())
         yield Modify(
@@ -63,7 +64,8 @@ def _converge_tags(ctx: Context) -> Conclusions:
     """Only tags that we have set are ours to remove."""
     if "tags" in ctx.seen.unshown:
         return
-    declared, actual = ctx.manifest.spec.tags or {}, ctx.described.tags
+    declared = ctx.manifest.spec.tags or {}
+    actual = ctx.described.tags
     differing = [
         key
         for key in ctx.cluster.spec.tag_keys

@@ -10,7 +10,8 @@ from emr_reconciler.times import iso
 
 
 def next_job_move(ctx: Context) -> Move:
-    manifest, declared_steps = ctx.manifest, ctx.manifest.spec.steps
+    manifest = ctx.manifest
+    declared_steps = ctx.manifest.spec.steps
     policy = RetryPolicy(
         retries=manifest.lifecycle.retries,
         retry_unknown=bool(declared_steps) and all(step.on_unknown == "retry" for step in declared_steps),
@@ -33,7 +34,8 @@ def reason_to_start(ctx: Context, start: Start) -> str:
 
 
 def report_outcome(ctx: Context, move: InProgress | Done | NeedsOperator) -> Conclusions:
-    run, trigger = move.run, ctx.record.job_trigger
+    run = move.run
+    trigger = ctx.record.job_trigger
     if isinstance(move, Done) and run.work_digest != ctx.manifest.work_digest and not trigger.cron:
         remedy = "a new lifecycle.runId runs it again"
         yield Finding(Kind.NOTE, Reason.EDITED_AFTER_RUN, run.name, "edited since it ran", remedy)
@@ -52,7 +54,8 @@ def report_outcome(ctx: Context, move: InProgress | Done | NeedsOperator) -> Con
 
 def report_edits(ctx: Context) -> Conclusions:
     """While a job runs, what has changed since its launch has to wait."""
-    record, trigger = ctx.record, ctx.record.job_trigger
+    record = ctx.record
+    trigger = ctx.record.job_trigger
     if trigger.armed and not has_started(record.job_attempts(trigger.key)):
         message = "the next run is due, and starts when this one has ended"
         yield Finding(Kind.NOTE, Reason.NEXT_RUN_DUE, record.id, message)

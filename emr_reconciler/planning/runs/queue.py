@@ -45,7 +45,9 @@ def step_queue(ctx: Context) -> StepQueue:
     open_steps = {run.name for run in ctx.record.runs if run.is_open and not run.is_job}
     due: list[DueStep] = []
     findings: list[Finding] = []
-    resize, stop, has_open_step = None, None, False
+    resize = None
+    stop = None
+    has_open_step = False
     for step, move in _of_this_job_run(ctx) if as_a_job else step_statuses(ctx):
         match move:
             case Done(run):

@@ -27,7 +27,8 @@ def runs_as_a_job(ctx: Context) -> bool:
 
 def step_statuses(ctx: Context) -> list[StepStatus]:
     """In the declared order. A step whose schedule has had no slot yet is left out."""
-    record, as_a_job = ctx.record, runs_as_a_job(ctx)
+    record = ctx.record
+    as_a_job = runs_as_a_job(ctx)
     cluster = record.cluster if as_a_job else record.open_cluster
     here = cluster.token if cluster else ""
     last_stages = _last_stages(record)

@@ -59,7 +59,8 @@ def take_over(ctx: Context, seen: Observed) -> Record:
 def does_the_same(step: Step, listed: ObservedStep) -> bool:
     if isinstance(step.work, Resize):
         return False
-    declared, reported = dict(leaves("", step.work)), dict(leaves("", to_request.jar_step_of(listed)))
+    declared = dict(leaves("", step.work))
+    reported = dict(leaves("", to_request.jar_step_of(listed)))
     if declared.keys() != reported.keys():
         return False
     return all(to_request.could_be(text, reported[path]) for path, text in declared.items())

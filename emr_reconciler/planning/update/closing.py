@@ -77,7 +77,8 @@ def _count_if_launch_failed(ctx: Context, job: Run | None) -> Record:
 
 def _why_another_launch_may_fail_too(ctx: Context) -> str | None:
     """For a long-running cluster. None if it did its work, so that its end says nothing about the next one."""
-    cluster, runs = ctx.cluster, ctx.record.step_runs_on(ctx.cluster)
+    cluster = ctx.cluster
+    runs = ctx.record.step_runs_on(ctx.cluster)
     per_cluster = {step.name for step in ctx.declared.steps if step.per_cluster} if ctx.declared else set()
     failed_setup = next((run for run in runs if run.name in per_cluster and run.state is RunState.FAILED), None)
     setup_failure = f"{failed_setup.label} failed: {failed_setup.reason}" if failed_setup else None

@@ -96,7 +96,8 @@ def _ask_again_for_unknown_cluster(ctx: Context) -> Updated:
 
 
 def _as_described(ctx: Context) -> Cluster:
-    cluster, described = ctx.cluster, ctx.described
+    cluster = ctx.cluster
+    described = ctx.described
     if described.state not in ACTIVE_STATES:
         cluster = cluster.advance(Phase.TERMINATING)
         cluster = replace(cluster, reason=ctx.redact(described.reason), end_code=described.end_code)

@@ -33,7 +33,8 @@ def conclude(ctx: Context, decision: Decision, decided: bool) -> Record:
 
 
 def _with_facts(cluster: Cluster, facts: Iterable[Fact]) -> Cluster:
-    spec, waits = cluster.spec, cluster.waits
+    spec = cluster.spec
+    waits = cluster.waits
     for fact in facts:
         if isinstance(fact, Wait) and fact not in waits:
             waits = (*waits, fact)
@@ -90,7 +91,8 @@ def _pending_writes(ctx: Context, decision: Decision) -> Mapping[str, PendingWri
 
 
 def _status(ctx: Context, decision: Decision) -> Status:
-    earlier, guard = ctx.record.status, ctx.guard
+    earlier = ctx.record.status
+    guard = ctx.guard
     steps_done, steps_total = step_progress(ctx) if ctx.declared else (earlier.steps_done, earlier.steps_total)
     is_final = not (decision.actions or decision.needs or FollowUp.AFTER_DISCOVERY in decision.follow_ups)
     return Status(

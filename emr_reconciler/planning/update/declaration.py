@@ -28,7 +28,8 @@ def _note_removal(ctx: Context, record: Record) -> Record:
 
 
 def _declared(ctx: Context) -> Declared:
-    manifest, last_valid = ctx.manifest, ctx.record.last_valid
+    manifest = ctx.manifest
+    last_valid = ctx.record.last_valid
     if not last_valid or (last_valid.digest, last_valid.file) != (manifest.digest, manifest.file):
         job_files = {name: file.path for name, file in manifest.job_files.items()}
         last_valid = LastValid(manifest.digest, manifest.file, manifest.masked_document(), job_files)
@@ -46,7 +47,8 @@ def _declared(ctx: Context) -> Declared:
 
 def _rename(ctx: Context) -> Rename | None:
     """An outdated manifest cannot show that a likeness is gone, so it ends no hold."""
-    earlier, old_id = ctx.record.rename, ctx.guard.renamed_from
+    earlier = ctx.record.rename
+    old_id = ctx.guard.renamed_from
     if earlier and earlier.state is RenameState.SETTLED:
         return earlier
     if old_id:

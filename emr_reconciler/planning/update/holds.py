@@ -26,7 +26,8 @@ def place_holds(ctx: Context) -> Record:
 
 
 def _settle_rename(ctx: Context) -> Record:
-    rename, record = ctx.record.likely_rename, ctx.record
+    rename = ctx.record.likely_rename
+    record = ctx.record
     if rename is None:
         return record
     if rename.state is RenameState.TAKE_AS_DONE:
@@ -45,7 +46,9 @@ def _hold_after_loss(ctx: Context) -> Record:
 
 def _hold_job_that_ran_as_a_cluster(ctx: Context) -> Record:
     """Turning keep-alive off after the cluster has ended must not run its steps again."""
-    record, cluster, trigger = ctx.record, ctx.record.cluster, ctx.record.job_trigger
+    record = ctx.record
+    cluster = ctx.record.cluster
+    trigger = ctx.record.job_trigger
     if cluster is None or record.open_cluster or not cluster.is_long_running:
         return record
     if trigger.slot or not trigger.armed or has_started(record.job_attempts(trigger.key)):
@@ -61,7 +64,8 @@ def _hold_job_that_ran_as_a_cluster(ctx: Context) -> Record:
 
 def _hold_steps_of_a_held_job(ctx: Context) -> Record:
     """A held job that is declared long-running would otherwise run its steps on the new cluster."""
-    record, job = ctx.record, ctx.record.current_job_run
+    record = ctx.record
+    job = ctx.record.current_job_run
     was_a_job = record.cluster is None or not (record.open_cluster or record.cluster.is_long_running)
     if not (was_a_job and job and job.state is RunState.UNKNOWN) or job.resolution is Resolution.RETRY:
         return record
@@ -94,7 +98,8 @@ def _note_step_edits(ctx: Context) -> Record:
 
 
 def _hold_renamed_steps(ctx: Context) -> Record:
-    record, just_removed = ctx.record, _just_removed(ctx)
+    record = ctx.record
+    just_removed = _just_removed(ctx)
     if not just_removed:
         return record
     known_names = {run.name for run in record.runs if not run.is_job}
@@ -149,7 +154,8 @@ def _key_of(ctx: Context, step: Step) -> str:
 
 
 def _job_hold(ctx: Context, cause: Cause, reason: str) -> Run:
-    record, manifest = ctx.record, ctx.manifest
+    record = ctx.record
+    manifest = ctx.manifest
     run = Run(Work.JOB, record.id, record.job_trigger.key, manifest.work_digest, RunState.UNKNOWN, ctx.now)
     return replace(run, cause=cause, reason=reason, steps=tuple(step.name for step in manifest.steps))
 

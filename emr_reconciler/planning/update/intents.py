@@ -44,7 +44,8 @@ LONGEST_CALL = 60  # the deadlines of the call and of the ledger writes on eithe
 
 def intend(ctx: Context, action: Action, token: str) -> tuple[Record, Json]:
     """The record to store, and the parameters to send once it is stored."""
-    record, params = ctx.record, action.params
+    record = ctx.record
+    params = action.params
     match action:
         case Launch():
             record = _with_launch(ctx, action, token)
@@ -110,11 +111,14 @@ def _job_trigger(ctx: Context) -> Trigger:
 
 
 def _ownership(ctx: Context, token: str) -> Ownership:
-    manifest, head = ctx.manifest, ctx.situation.head
+    manifest = ctx.manifest
+    head = ctx.situation.head
     if not manifest.transient:
-        purpose, run_key = Purpose.LONG_RUNNING, ""
+        purpose = Purpose.LONG_RUNNING
+        run_key = ""
     else:
-        purpose, run_key = Purpose.FED_JOB if manifest.fed else Purpose.JOB, ctx.record.job_trigger.key
+        purpose = Purpose.FED_JOB if manifest.fed else Purpose.JOB
+        run_key = ctx.record.job_trigger.key
     return Ownership(head.owner, ctx.record.id, token, purpose, run_key, manifest.work_digest, head.id)
 
 
@@ -123,7 +127,8 @@ def _with_our_tags(ctx: Context, params: Json, token: str) -> Json:
 
 
 def _with_launch(ctx: Context, action: Launch, token: str) -> Record:
-    manifest, ownership = ctx.manifest, _ownership(ctx, token)
+    manifest = ctx.manifest
+    ownership = _ownership(ctx, token)
     cluster = Cluster(
         token=token,
         name=manifest.cluster_name,
@@ -145,7 +150,8 @@ def _with_launch(ctx: Context, action: Launch, token: str) -> Record:
     if not manifest.transient:
         return record
     job = new_job_run(record, cluster, RunState.SENDING, action.attempt)
-    trigger, names = record.job_trigger, tuple(step.name for step in manifest.steps)
+    trigger = record.job_trigger
+    names = tuple(step.name for step in manifest.steps)
     return record.with_runs([replace(job, run_id=trigger.run_id, slot=trigger.slot, steps=names)])
 
 
@@ -159,9 +165,11 @@ def _with_launch_accepted(record: Record, reply: WriteReply) -> Record:
 def _with_steps(ctx: Context, steps: Sequence[DueStep], token: str) -> tuple[Record, list[Json]]:
     """The record with a run for each step, and the steps as they are sent, with markers and slots."""
     job = ctx.record.job_run_on(ctx.cluster)
-    runs, configs = [], []
+    runs = []
+    configs = []
     for index, due in enumerate(steps):
-        step, trigger = due.step, due.trigger
+        step = due.step
+        trigger = due.trigger
         marker = Marker(step.name, trigger.key, step.digest, digest(token, index, length=8))
         run = replace(
             new_step_run(step, trigger.key, RunState.SENDING, ctx.now, due.attempt),
@@ -204,7 +212,8 @@ def _as_cancelled(run: Run, timeouts: Mapping[str, float]) -> Run:
 
 def _as_a_job(ctx: Context) -> Record:
     """A long-running cluster that loses keep-alive is the job's current run from then on."""
-    record, trigger = ctx.record, ctx.record.job_trigger
+    record = ctx.record
+    trigger = ctx.record.job_trigger
     earlier = record.job_run_on(ctx.cluster)  # it may have been launched as a job, and been kept alive since
     if earlier and earlier.is_open and earlier.key != trigger.key:
         record = record.with_runs([ended_job_run(ctx, earlier)])

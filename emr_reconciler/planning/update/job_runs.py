@@ -68,11 +68,13 @@ def ended_job_run(ctx: Context, job: Run) -> Run:
         return job.advance(RunState.NOT_STARTED, Cause.CLUSTER_ENDED, cluster.reason)
 
     if failed:
-        cause, reason = failed[0].cause, f"{failed[0].label} failed: {failed[0].reason}"
+        cause = failed[0].cause
+        reason = f"{failed[0].label} failed: {failed[0].reason}"
         if cluster.ending is Ending.FAILED and cluster.end_code is not EndCode.STEP_FAILURE:
             reason += f" ({cluster.reason})"
     else:
-        cause, reason = Cause.CLUSTER_ENDED, f"step {unfinished[0]!r} never ran: {cluster.reason}"
+        cause = Cause.CLUSTER_ENDED
+        reason = f"step {unfinished[0]!r} never ran: {cluster.reason}"
     return replace(
         job.advance(RunState.FAILED, cause, reason),
         timeouts={name: limit for run in failed for name, limit in run.timeouts.items()},

@@ -27,7 +27,8 @@ def spec_at_launch(manifest: Manifest) -> LaunchedSpec:
 
 def note_protection(ctx: Context) -> Record:
     """Declared protection is remembered, so that neither a removed manifest nor the console lifts it."""
-    cluster, declared = ctx.record.active_cluster, permission.declared_protection(ctx)
+    cluster = ctx.record.active_cluster
+    declared = permission.declared_protection(ctx)
     if cluster is None or (declared is None and not ctx.manifest.ignores(PROTECTION.path)):
         return ctx.record
     if declared is False and ctx.described.termination_protected and ctx.guard.may_be_outdated:
@@ -65,7 +66,8 @@ def _with_tags(ctx: Context, cluster: Cluster) -> Cluster:
 
 
 def _with_idle_timeout(ctx: Context, cluster: Cluster) -> Cluster:
-    spec, declared = cluster.spec, ctx.manifest.spec.auto_termination_policy
+    spec = cluster.spec
+    declared = ctx.manifest.spec.auto_termination_policy
     if declared is not None:
         spec = replace(spec, has_idle_timeout=declared != "off")
     if keep_alive.may_have_idle_guard(ctx) and Part.IDLE in ctx.seen.read and not ctx.seen.policies.get(Part.IDLE):

@@ -110,7 +110,8 @@ def _with_counts_of_held_steps(ctx: Context) -> Record:
     held = {run.name for run in ctx.record.deciding_runs if run.state is RunState.UNKNOWN and not run.resolution}
     if not held or ctx.unread(Part.CAPACITY):
         return ctx.record
-    actual, resized = match_groups(ctx), dict(ctx.cluster.spec.resized)
+    actual = match_groups(ctx)
+    resized = dict(ctx.cluster.spec.resized)
     for step, resize, group in _resize_steps(ctx):
         if step.name in held and group.key in actual and actual[group.key].requested_count == resize.instance_count:
             resized.setdefault(group.key, (group.instance_count, resize.instance_count))

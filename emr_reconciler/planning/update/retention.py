@@ -36,12 +36,14 @@ def _split_runs(runs: Sequence[Run]) -> tuple[tuple[Run, ...], tuple[Run, ...]]:
     A slot never comes back, so old slots go. A runId can come back with a revert, so its outcome stays for good.
     An attempt goes once a later one at the same key has an outcome of its own.
     """
-    kept, retired = [], []
+    kept = []
+    retired = []
     attempted: set[tuple[bool, str, str]] = set()
     decided: set[tuple[bool, str, str]] = set()
     newer_slots: Counter[tuple[bool, str, bool]] = Counter()
     for run in reversed(runs):
-        which, never_started = (run.is_job, run.name, run.key), run.state is RunState.NOT_STARTED
+        which = (run.is_job, run.name, run.key)
+        never_started = run.state is RunState.NOT_STARTED
         is_replaced = which in decided or (never_started and which in attempted)
         # Slots that never started are counted apart, so that they cannot push out the last one that ran.
         schedule = (run.is_job, run.name, never_started)

@@ -133,7 +133,8 @@ class _Matcher:
 
 def _follow_listed(ctx: Context, listed: Sequence[ObservedStep]) -> Record:
     matcher = _Matcher(ctx, listed)
-    changed, events = [], []
+    changed = []
+    events = []
     flushed_at = 0.0
     for step in listed:
         if known := matcher.run_of(step):

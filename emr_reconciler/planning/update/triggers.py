@@ -26,7 +26,8 @@ class _Declared(NamedTuple):
 
 
 def advance_triggers(ctx: Context) -> Record:
-    record, lifecycle = ctx.record, ctx.manifest.lifecycle
+    record = ctx.record
+    lifecycle = ctx.manifest.lifecycle
     events: list[Event] = []
     if ctx.manifest.transient:
         job = _Declared("the job", lifecycle.run_id, lifecycle.schedule, lifecycle.time_zone, record.job_attempts)
@@ -42,7 +43,8 @@ def advance_triggers(ctx: Context) -> Record:
     }
     for step in ctx.manifest.spec.steps:
         if step.run_id or step.schedule or step.name in step_triggers:
-            time_zone, attempts_at = step.time_zone or lifecycle.time_zone, partial(_step_attempts, ctx, step.name)
+            time_zone = step.time_zone or lifecycle.time_zone
+            attempts_at = partial(_step_attempts, ctx, step.name)
             declared = _Declared(f"step {step.name!r}", step.run_id, step.schedule, time_zone, attempts_at)
             step_triggers[step.name], skips = _advance(ctx, record.step_trigger(step.name), declared)
             events += skips

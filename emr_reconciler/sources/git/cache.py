@@ -32,7 +32,7 @@ class GitCache:
 
     def list_remote(self, *patterns: str) -> dict[str, str]:
         """Ref name to hash. HEAD's branch is under `HEAD@`, a tag's commit under `name^{}`."""
-        # Outside any repository, so neither a damaged cache nor the working folder's one has a say.
+        # Run outside any repository, so that neither a damaged cache nor the user's own repository affects it.
         listing = remote_git(self._remote, Path(os.devnull), "ls-remote", "--symref", "--", self._remote.url, *patterns)
         refs = {}
         for line in os.fsdecode(listing).splitlines():
@@ -66,7 +66,7 @@ class GitCache:
         if found := self.find(revision):
             return found
         # Short hashes cannot be asked for, and some servers hand out only what they advertise.
-        self.list_remote("HEAD")  # an outage must not cast doubt on the cache
+        self.list_remote("HEAD")  # raises in an outage, which must not be taken for a damaged cache
         self._fetch_or_rebuild("+refs/heads/*:refs/all/heads/*", "+refs/tags/*:refs/all/tags/*")
         return self.find(revision)
 

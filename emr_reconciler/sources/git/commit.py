@@ -28,7 +28,7 @@ class _Entry(NamedTuple):
 
 
 class CommitVolume:
-    """Takes over from `previous` whatever it knew of the objects that both hold."""
+    """Reuses what `previous` has already read of the objects that both commits hold."""
 
     def __init__(self, cache: GitCache, commit: str, folder: str, previous: "CommitVolume | None") -> None:
         self._cache = cache

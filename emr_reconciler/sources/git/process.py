@@ -57,7 +57,7 @@ _CREDENTIAL_HELPER = (
 
 
 class CommandFailed(SourceError):
-    """The program ran to its end and said no, as opposed to hanging or being absent."""
+    """The program exited with an error, as opposed to hanging or not being installed."""
 
 
 def run(
@@ -142,14 +142,15 @@ def local_git(
     limit: int = MAX_LISTING_BYTES,
     sink: Sink | None = None,
 ) -> bytes:
-    """A command on the cache alone, in which the user's Git configuration has no say."""
+    """Runs a command on the cache alone, ignoring the user's Git configuration."""
     environment = {**_NO_USER_CONFIG, **(environment or {})}
     return run(_git(git_dir, settings, arguments), environment, stdin=stdin, limit=limit, sink=sink)
 
 
 def remote_git(remote: Remote, git_dir: Path, *arguments: str, seconds: float | None = None) -> bytes:
     """A command that reaches the remote, with the user's keys, helpers and proxies."""
-    settings, environment = list(_REMOTE_SETTINGS), {}
+    settings = list(_REMOTE_SETTINGS)
+    environment = {}
     if remote.origin:
         # The empty value drops the user's helpers, which would store the secret. Ours answers for one
         # host, so a redirect elsewhere gets nothing.

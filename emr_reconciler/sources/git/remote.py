@@ -30,7 +30,7 @@ class Remote:
         return self.url.rstrip("/").removesuffix(".git").rstrip("/")
 
     def redact(self, text: str) -> str:
-        # A token can stand in either place.
+        # A token can be given as the user or as the password.
         for secret in sorted(filter(None, (self.password, self.username)), key=len, reverse=True):
             text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", "***", text)
         return text
@@ -54,7 +54,9 @@ def parse_remote(location: str) -> Remote:
             "user@host:repo or file:///repo; percent-encode any / @ ? or # in a password, and give a "
             "branch with --ref"
         )
-    login, host, path = parts["login"], parts["host"].lower(), parts["path"] or ""
+    login = parts["login"]
+    host = parts["host"].lower()
+    path = parts["path"] or ""
     origin = f"{scheme}://{host}"
     if not login:
         return Remote(origin + path)

@@ -108,7 +108,9 @@ class GitSource:
 
     def _locate(self) -> tuple[str | None, str]:
         """The remote's ref (None for a bare commit) and its hash. Settles the identity too."""
-        ref, branch, revision = None, "", self._ref.lower()
+        ref = None
+        branch = ""
+        revision = self._ref.lower()
         if not _FULL_HASH.fullmatch(revision):
             names = [self._ref]
             if self._ref != "HEAD" and not self._ref.startswith("refs/"):
@@ -138,13 +140,14 @@ class GitSource:
             self._verify(commit, self._allowed_signers)
         if not self._tree or (self._tree.revision, self._tree.identity) != (commit, self._identity):
             volume = CommitVolume(self._cache, commit, self._folder, self._volume)
-            self._tree, self._volume = _tree_of(volume, self._identity, commit), volume
+            self._tree = _tree_of(volume, self._identity, commit)
+            self._volume = volume
         return self._tree
 
     def _verify(self, commit: str, allowed_signers: Path) -> None:
         """Checked on every fetch, since a key can expire or be taken off the list."""
         git_dir = self._cache.git_dir
-        # A commit that the cache lost must not pass for an unsigned one.
+        # A commit that is missing from the cache must not be reported as unsigned.
         self._cache.reading(commit, partial(local_git, git_dir, "cat-file", "commit", commit))
         verify_commit(git_dir, commit, allowed_signers)
 

@@ -12,7 +12,7 @@ from emr_reconciler.manifest.problems import Problem
 from emr_reconciler.redaction.log_stream import Scrubber
 from emr_reconciler.redaction.secret_forms import MASK
 from emr_reconciler.redaction.values import Redactor, literal_secrets
-from tests.model.secret_samples import ARGUMENTS, KEY_ID, NAMES, SECRET, SECRET_KEY, texts
+from tests.redaction.secret_samples import ARGUMENTS, KEY_ID, NAMES, SECRET, SECRET_KEY, texts
 from tests.support.manifests import cluster, step
 
 MASKERS = {

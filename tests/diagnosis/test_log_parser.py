@@ -12,7 +12,7 @@ CHATTER = f"{AT} INFO TaskSetManager: Finished task 7.0 in stage 3.0 in 81 ms\n"
 HARMLESS = f"{AT} WARN Plugins: Skipping metrics\njava.lang.ClassNotFoundException: acme.Metrics\n{FRAMES}"
 MAIN = 'Exception in thread "main" '
 TRACEBACK = 'Traceback (most recent call last):\n  File "load.py", line 9, in <module>\n    run()\n'
-ECHO = f"{MAIN}org.apache.spark.SparkException: Application finished with failed status\n{FRAMES}"
+KNOCK_ON = f"{MAIN}org.apache.spark.SparkException: Application finished with failed status\n{FRAMES}"
 
 # The log, words of the title, and words of the excerpt.
 FAILURES = [
@@ -36,7 +36,7 @@ FAILURES = [
         "out of memory",
         "FATAL",
     ),
-    (f"{AT} WARN Yarn: Container killed by YARN for exceeding memory limits. 6 GB\n{ECHO}", "YARN", "6 GB"),
+    (f"{AT} WARN Yarn: Container killed by YARN for exceeding memory limits. 6 GB\n{KNOCK_ON}", "YARN", "6 GB"),
     (f"{MAIN}java.lang.NoClassDefFoundError: scala/Serializable\n{FRAMES}", "class is missing", "scala/"),
     (f"{TRACEBACK}KeyError: 'day'\n", "Python", "KeyError: 'day'"),
     (f"{AT} WARN NativeCodeLoader: no native library\n{TRACEBACK}KeyError: 1\n", "Python", "KeyError"),
@@ -61,11 +61,11 @@ FAILURES = [
         "FORACH",
     ),
     (
-        f"{AT} ERROR Writer: spill\njava.io.IOException: No space left on device\n{FRAMES}{ECHO}",
+        f"{AT} ERROR Writer: spill\njava.io.IOException: No space left on device\n{FRAMES}{KNOCK_ON}",
         "disk",
         "spill",
     ),
-    (f"{AT} WARN Set: Lost task 1.0: Container released on a *lost* node\n{ECHO}", "node was lost", "*lost*"),
+    (f"{AT} WARN Set: Lost task 1.0: Container released on a *lost* node\n{KNOCK_ON}", "node was lost", "*lost*"),
     (f"{AT} WARN Set: Lost task 1.0: Java heap space\n{MAIN}a.b.OddException: 7\n", "OddException", ": 7"),
     (f"{AT} ERROR Probe: Access Denied\n{MAIN}a.b.OddException: 7\n", "OddException", ": 7"),
     (f"{MAIN}a.OuterException\n{FRAMES}Caused by: a.InnerException: 7\n{FRAMES}", "InnerException", ": 7"),
@@ -80,7 +80,7 @@ def read(text, block=1 << 20):
 
 @pytest.mark.parametrize(("log", "title", "words"), FAILURES, ids=[title for _, title, _ in FAILURES])
 def test_the_cause_is_found_among_harmless_traces(log, title, words):
-    cause = read(CHATTER + HARMLESS + log + CHATTER + HARMLESS).finding.cause
+    cause = read(CHATTER + HARMLESS + log + CHATTER + HARMLESS).clue.cause
     assert title in cause.title
     assert words in "\n".join(cause.excerpt)
     assert "acme.Metrics" not in "\n".join(cause.excerpt)
@@ -96,9 +96,9 @@ def test_the_cause_is_found_among_harmless_traces(log, title, words):
         "exec java -XX:OnOutOfMemoryError='kill %p' Executor\n",
     ],
 )
-def test_harmless_text_is_no_finding(log):
+def test_harmless_text_is_no_clue(log):
     reading = read(log + "the last line\n")
-    assert reading.finding is None
+    assert reading.clue is None
     assert reading.tail.excerpt[-1] == "the last line"
 
 
@@ -109,13 +109,13 @@ def test_a_long_log_of_harmless_traces_is_harmless_wherever_it_is_cut(monkeypatc
         "Caused by: a.DiskError: No space left on device\n\tat a.B.d(B.java:2)\n"
     )
     for block in range(1001, 1001 + len(noise)):
-        assert read(noise * 12, block).finding is None
+        assert read(noise * 12, block).clue is None
 
 
 @pytest.mark.parametrize("shift", [-60, -10, 0, 10])
 def test_an_early_cause_is_found_across_a_cut(shift):
     before = "x" * ((2 << 20) + shift - 1) + "\n"
-    cause = read(f"{before}{TRACEBACK}KeyError: 'day'\n{HARMLESS * 3000}").finding.cause
+    cause = read(f"{before}{TRACEBACK}KeyError: 'day'\n{HARMLESS * 3000}").clue.cause
     assert cause.excerpt[-1] == "KeyError: 'day'"
 
 
@@ -124,14 +124,14 @@ def test_memory_does_not_grow_with_the_log_or_its_lines():
     reading = read_log([b"\xff\x00a." * (1 << 18)] * 200 + [b"\nNo space left on device\n"], "")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert reading.finding.cause.title == "A disk is full"
+    assert reading.clue.cause.title == "A disk is full"
     assert peak < 50 << 20
 
 
 def test_an_excerpt_is_a_screenful_of_whole_printable_words_around_the_sign():
     wrappers = f"Caused by: a.WrapperException: \x1b[31mred\x07\n{FRAMES}" * 20
     telling = f"Caused by: {'password123 ' * 900}Access Denied {'password123 ' * 900}\n"
-    excerpt = read(f"{MAIN}a.OuterException\n{wrappers}{telling}{wrappers}").finding.cause.excerpt
+    excerpt = read(f"{MAIN}a.OuterException\n{wrappers}{telling}{wrappers}").clue.cause.excerpt
     assert len(excerpt) <= EXCERPT_LINES
     assert all(len(line) <= EXCERPT_WIDTH and line.lstrip("\t").isprintable() for line in excerpt)
     (shown,) = (line for line in excerpt if "Access Denied" in line)

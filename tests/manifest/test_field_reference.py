@@ -1,4 +1,4 @@
-"""Keeps the docs on manifests true. To rewrite docs/fields.md: python -m tests.model.test_field_reference"""
+"""Keeps the docs on manifests true. To rewrite docs/fields.md: python -m tests.manifest.test_field_reference"""
 
 import re
 from pathlib import Path
@@ -12,7 +12,7 @@ INTRODUCTION = """\
 
 Every field of a [manifest](manifests.md). **Bold** ones are required. Those without a note mean what they do in
 [RunJobFlow](https://docs.aws.amazon.com/emr/latest/APIReference/API_RunJobFlow.html), or in the step's own tool.
-`python -m tests.model.test_field_reference` writes this page from the models.
+`python -m tests.manifest.test_field_reference` writes this page from the models.
 """
 PLAIN = {"string": "text", "integer": "integer", "number": "number", "boolean": "boolean"}
 

@@ -11,7 +11,7 @@ from emr_reconciler.manifest.normalize import fields_of
 from emr_reconciler.manifest.spec import Document
 from emr_reconciler.sources.source import SourceError
 from tests.support.loading import WAREHOUSE, errors, load, only_error
-from tests.support.manifests import cluster, fleet, fleets, group, groups, job, step
+from tests.support.manifests import cluster, fleet, fleets, group, groups, job, mrjob, step
 
 ALIAS_BOMB = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(30))
 ALIAS_TOWER = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(100))
@@ -121,3 +121,9 @@ def test_any_damage_to_the_text(edits):
     for start, length, piece in edits:
         data = data[:start] + piece + data[start + length :]
     assert_accounted_for(data)
+
+
+def test_an_mrjob_with_too_many_arguments_is_refused_once_and_not_for_each_stage():
+    counting = mrjob([["mapper", "reducer"]] * 100)
+    counting["mrjob"]["args"] = ["--flag"] * 2000
+    assert "these have 14,000 characters" in only_error(job(steps=[counting]))
