@@ -15,7 +15,6 @@ from botocore.client import BaseClient
 
 import emr_reconciler
 from emr_reconciler.cli.app import load_command
-from emr_reconciler.emr.mutable_fields import POLICIES
 from emr_reconciler.emr.ownership import OWNER_TAG
 from emr_reconciler.ledger.s3_lease import RENEW_SECONDS
 from tests.support.manifests import cluster, fleet, fleets, group, groups, step
@@ -48,24 +47,20 @@ def operations(service):
 
 
 def named_in(sources):
-    """Every operation that the sources spell: as a string, as a client's method, or as an f-string's two halves."""
+    """Every operation that the sources spell: as a string, or as a client's method."""
     words = set()
     for node in (node for source in sources for node in ast.walk(ast.parse(source))):
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             words.add(node.value)
         elif isinstance(node, ast.Attribute) and not ast.unparse(node).startswith("botocore."):
             words.add(node.attr)
-        elif isinstance(node, ast.JoinedStr) and isinstance(verb := node.values[0], ast.Constant):
-            words |= {
-                verb.value + noun for noun in (*(each.field for each in POLICIES), "InstanceGroups", "InstanceFleets")
-            }
     spelled = ((service, each) for service in PREFIXES for each in operations(service))
     return {action(service, each) for service, each in spelled if words & {each, xform_name(each)}} - NOT_OURS_TO_ALLOW
 
 
 def controller_sources():
-    """Less the simulator, which answers calls, and the table of quotas, which makes none."""
-    files = (file for file in PACKAGE.rglob("*.py") if "simulator" not in file.parts and file.name != "pacing.py")
+    """Without the simulator, which answers calls and makes none."""
+    files = (file for file in PACKAGE.rglob("*.py") if "simulator" not in file.parts)
     return [file.read_text() for file in files]
 
 

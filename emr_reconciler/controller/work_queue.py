@@ -54,7 +54,7 @@ class WorkQueue:
         records = self._ledger.records.values()
         quota = self._emr.rate_limiter.quota
         return priorities.audits_for_one_run(
-            records, snapshot.manifests, overdue_before, lambda call: quota(call)[0] * opportunistic
+            records, snapshot.manifests, overdue_before, lambda call: quota(call)[0] if opportunistic else 0
         )
 
     def audits_for_a_daemon(self, snapshot: Snapshot) -> set[str]:
@@ -89,7 +89,8 @@ class WorkQueue:
             if same and same.not_before > now and self._background:
                 continue
             if last and not last.task.done:
-                if last.task.writing or (same and not (last.task.background and priority < last.task.priority)):
+                is_more_urgent = last.task.background and priority < last.task.priority
+                if last.task.writing or (same and not is_more_urgent):
                     continue  # after a write it plans again, from what is new by then
                 self._emr.scheduler.cancel(last.task)  # between two writes, where all that it did is in the ledger
             else:
@@ -102,9 +103,8 @@ class WorkQueue:
         visit = self._visits[id]
         visit.errors = visit.errors + 1 if failed else 0
         if failed:
-            visit.not_before = self._clock.monotonic() + pause_after(
-                visit.errors, self._settings.interval, LONGEST_BACKOFF
-            )
+            pause = pause_after(visit.errors, self._settings.interval, LONGEST_BACKOFF)
+            visit.not_before = self._clock.monotonic() + pause
         self._seen_this_round[id] = self._ledger.records.get(id)
         self.audits.discard(id)
         self.finished += 1
@@ -131,7 +131,7 @@ class WorkQueue:
         for id in {**snapshot.manifests, **records}:
             record = records.get(id)
             inputs = inputs_digest(snapshot.manifests.get(id), record, guard(id))
-            # With no cluster on record, only the discovery can tell that there is none.
+            # With no cluster on record, only discovery can tell that there is none.
             if not ((record and record.open_cluster) or is_discovered(id)):
                 continue
             untouched = id in self._seen_this_round and self._seen_this_round[id] is record

@@ -24,7 +24,6 @@ class EndCode(StrEnum):
 
     ALL_STEPS_COMPLETED = "ALL_STEPS_COMPLETED"
     STEP_FAILURE = "STEP_FAILURE"
-    BOOTSTRAP_FAILURE = "BOOTSTRAP_FAILURE"
 
 
 class StepState(StrEnum):

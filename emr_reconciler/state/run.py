@@ -170,12 +170,12 @@ class Run:
 def deciding_attempt(attempts: Sequence[Run]) -> Run | None:
     """Of the attempts at one key, oldest first, the one that says how that work stands.
 
-    An attempt that never started leaves the outcome before it standing. A step's success is the exception: we send a
-    step again only if that success no longer counts, as when it belongs to an earlier run of a job.
+    That is the latest, except that a launch which failed is no attempt at a job. It says nothing about the work, so the
+    outcome before it still stands.
     """
-    started = next((run for run in reversed(attempts) if run.state is not RunState.NOT_STARTED), None)
-    if started and (started.is_job or started.state is not RunState.SUCCEEDED):
-        return started
+    for run in reversed(attempts):
+        if not (run.is_job and run.state is RunState.NOT_STARTED):
+            return run
     return attempts[-1] if attempts else None
 
 

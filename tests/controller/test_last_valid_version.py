@@ -397,7 +397,7 @@ def test_a_fix_that_is_pushed_before_resolve_is_what_runs(world, fetch_seconds):
     assert [each.steps[0].args[1] for each in world.clusters] == ["old", "fixed"]
 
 
-def test_a_daemon_that_starts_in_an_outage_finishes_a_survey_that_takes_several_passes(world, tmp_path):
+def test_a_daemon_that_starts_in_an_outage_finishes_a_discovery_that_takes_several_passes(world, tmp_path):
     world.apply(hourly())
     for number in range(30):
         world.launch_by_hand(f"theirs-{number}")

@@ -10,7 +10,7 @@ from emr_reconciler.ledger.sqlite import SqliteStore
 from emr_reconciler.planning.update import intents, operator
 from emr_reconciler.state.findings import Reason
 from emr_reconciler.state.run import Resolution
-from tests.support.manifests import cluster, step
+from tests.support.manifests import cluster, job, step
 
 
 @pytest.mark.parametrize("verdict", ["--retry", "--skip"])
@@ -64,3 +64,33 @@ def test_resolve_during_a_failing_read_does_not_turn_the_error_into_exit_0(world
     world.sim.inject("ListInstanceGroups", "deny", times=None)
     world.sim.before("ListInstanceGroups", lambda: skip(world))
     assert world.once().code == 1
+
+
+def test_skip_leaves_a_mended_step_that_has_not_had_its_turn_to_run(world):
+    world.apply(cluster(steps=[step("first"), step("second", "simulator:fail")]))
+    world.apply(cluster(steps=[step("first", "simulator:fail", runId="2"), step("second", "mended")]))
+    assert world.started() == ["first", "second", "first"]
+    assert world.cli("resolve", "warehouse", "--skip").out.endswith("skip: step 'first'\n")
+    assert (world.settle().code, world.started()[3:]) == (0, ["second"])
+
+
+def test_a_step_that_was_once_removed_can_be_resolved_during_a_wind_down(world):
+    world.apply(cluster(steps=[step("first"), step("second", "simulator:fail")]))
+    world.apply(cluster(steps=[step("first")]))
+    world.sim.fail_steps("second")
+    world.write(job("warehouse", steps=[step("first"), step("second", "edited"), step("third")]))
+    world.sim.call("SetTerminationProtection", JobFlowIds=[world.cluster.id], TerminationProtected=True)
+    world.settle()
+    assert (world.cli("resolve", "warehouse", "--skip").code, world.started()) == (0, ["first", "second", "second"])
+    world.settle()
+    assert world.started()[3:] == ["third"]
+
+
+def test_a_retry_that_no_plan_used_does_not_wake_an_idle_cluster_later(world):
+    idle = {"autoTerminationPolicy": {"idleTimeout": 600}, "steps": [step("work")]}
+    world.write(cluster(**idle))
+    world.settle(passes=10)
+    world.cli("resolve", "warehouse", "--retry")
+    world.apply(cluster(**idle, lifecycle={"state": "absent"}))
+    world.apply(cluster(**idle))
+    assert (len(world.clusters), world.codes("warehouse")) == (1, [Reason.ENDED_WHILE_IDLE])

@@ -39,8 +39,6 @@ CASES = {
     "resolved with skip": ([run(RunState.UNKNOWN, resolution=Resolution.SKIP)], REPEATABLE, Done),
     "stopped by a person": ([run(RunState.STOPPED)], TWO_RETRIES, NeedsOperator),
     "never started": ([NOT_STARTED], NO_RETRIES, Start(Why.NOT_RUN_YET, 2)),
-    "a retry that never started": ([FAILED, NOT_STARTED], TWO_RETRIES, Start(Why.RETRIES_LEFT, 2)),
-    "an edit that was undone before it started": ([FAILED, NOT_STARTED], NO_RETRIES, NeedsOperator),
     "unknown": ([run(RunState.UNKNOWN, work_digest="old")], TWO_RETRIES, NeedsOperator),
     "unknown, and repeatable": ([run(RunState.UNKNOWN)], REPEATABLE, Start(Why.ASKED, 2)),
     "held, and repeatable": ([run(RunState.UNKNOWN, cause=Cause.NO_TRACE)], REPEATABLE, Start(Why.ASKED, 1)),
@@ -56,7 +54,15 @@ def test_the_next_move(attempts, policy, expected, work):
     assert (move if isinstance(expected, Start) else type(move)) == expected
 
 
-@pytest.mark.parametrize(("work", "expected"), [(Work.JOB, Done), (Work.STEP, Start)])
-def test_a_success_before_an_attempt_that_never_started_stands_only_for_a_job(work, expected):
-    attempts = [run(RunState.SUCCEEDED, work=work), run(RunState.NOT_STARTED, work=work)]
+@pytest.mark.parametrize(
+    ("work", "before", "expected"),
+    [
+        (Work.JOB, RunState.SUCCEEDED, Done),
+        (Work.JOB, RunState.FAILED, NeedsOperator),
+        (Work.STEP, RunState.SUCCEEDED, Start),
+        (Work.STEP, RunState.FAILED, Start),
+    ],
+)
+def test_the_outcome_before_an_attempt_that_never_started_stands_only_for_a_job(work, before, expected):
+    attempts = [run(before, work=work), run(RunState.NOT_STARTED, work=work, attempt=2)]
     assert isinstance(next_move(attempts, "same", [], NO_RETRIES), expected)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from emr_reconciler.planning import outages
-from emr_reconciler.planning.actions import Modify
+from emr_reconciler.planning.actions import Launch, Modify
 from emr_reconciler.planning.context import Context
 from emr_reconciler.planning.decision import CapacityClaimed, Compared, Decision, Fact, FollowUp, SettingInForce
 from emr_reconciler.planning.inputs import inputs_digest
@@ -60,7 +60,11 @@ def _without_what_lapsed(ctx: Context, cluster: Cluster, decision: Decision) -> 
         waits = tuple(wait for wait in waits if wait in decision.facts)
     retried = {action.retries for action in decision.wanted_actions if isinstance(action, Modify)}
     retries = tuple(path for path in cluster.capacity_retries if path in retried)
-    return replace(cluster, waits=waits, capacity_retries=retries, approval=_approval(ctx, cluster))
+    launches = any(isinstance(action, Launch) for action in decision.wanted_actions)
+    resolution = cluster.resolution if launches else None
+    return replace(
+        cluster, waits=waits, capacity_retries=retries, resolution=resolution, approval=_approval(ctx, cluster)
+    )
 
 
 def _approval(ctx: Context, cluster: Cluster) -> Approval:
@@ -108,9 +112,4 @@ def _status(ctx: Context, decision: Decision) -> Status:
 
 
 def _redacted(ctx: Context, finding: Finding) -> Finding:
-    return replace(
-        finding,
-        subject=ctx.redact(finding.subject),
-        message=ctx.redact(finding.message),
-        remedy=ctx.redact(finding.remedy),
-    )
+    return replace(finding, message=ctx.redact(finding.message), remedy=ctx.redact(finding.remedy))

@@ -17,7 +17,7 @@ from emr_reconciler.state.trigger import Trigger
 def place_holds(ctx: Context) -> Record:
     rules = [_settle_rename, _hold_after_loss]
     if ctx.manifest.transient:
-        rules += [_hold_job_that_ran_as_a_cluster]
+        rules += [_note_step_edits, _hold_job_that_ran_as_a_cluster]
     else:
         rules += [_hold_steps_of_a_held_job, _note_step_edits, _hold_renamed_steps]
     for rule in rules:
@@ -89,7 +89,9 @@ def _note_step_edits(ctx: Context) -> Record:
             continue
         if run.name not in digests:
             earlier = record.step_edits.get(run.name, StepEdit())
-            edits[run.name] = StepEdit(earlier.digest, earlier.removed_at or ctx.now)
+            # A job's steps are never held one by one, so the time counts only from when it is long-running.
+            noticed_at = None if ctx.manifest.transient else ctx.now
+            edits[run.name] = StepEdit(earlier.digest, earlier.removed_at or noticed_at)
         elif digests[run.name] != run.work_digest:
             edits[run.name] = StepEdit(digests[run.name])
     if len(runs) == len(record.runs) and edits == record.step_edits:

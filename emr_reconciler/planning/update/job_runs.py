@@ -103,6 +103,6 @@ def _work_on_earlier_clusters(ctx: Context) -> list[Run]:
     earlier = {cluster.token for cluster in record.clusters_in(Role.PAST) if cluster.is_long_running}
     return [
         run
-        for run in record.runs
+        for run in record.deciding_runs
         if run.cluster_token in earlier and not (run.is_job or _is_setup(ctx, run) or record.step_was_removed(run.name))
     ]
