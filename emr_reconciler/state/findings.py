@@ -111,4 +111,6 @@ class Finding:
 
     @property
     def text(self) -> str:
-        return f"{self.message}; {self.remedy}" if self.remedy else self.message
+        if not self.remedy:
+            return self.message
+        return f"{self.message}. {self.remedy[0].upper()}{self.remedy[1:]}"

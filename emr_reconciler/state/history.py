@@ -1,5 +1,6 @@
 """What a record no longer needs for planning. The ledger appends it to a log beside the records."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
@@ -27,15 +28,15 @@ def merged(batches: Iterable[HistoryBatch]) -> HistoryBatch:
     """Everything once, oldest first. A crash can leave an entry in two batches, and then the later batch counts."""
     runs: dict[Hashable, Run] = {}
     clusters: dict[Hashable, Cluster] = {}
-    events: dict[Event, None] = {}
+    events: Counter[Event] = Counter()  # the same thing can happen twice at one instant
     for batch in batches:
         runs |= {run.identity: run for run in batch.runs}
         clusters |= {(cluster.token, cluster.sent_at): cluster for cluster in batch.clusters}
-        events |= dict.fromkeys(batch.events)
+        events |= Counter(batch.events)
     return HistoryBatch(
         tuple(sorted(runs.values(), key=lambda run: run.sent_at)),
         tuple(sorted(clusters.values(), key=lambda cluster: cluster.sent_at)),
-        tuple(sorted(events, key=lambda event: event.at)),
+        tuple(sorted(events.elements(), key=lambda event: event.at)),
     )
 
 

@@ -181,13 +181,15 @@ def _finding(old: Json) -> Finding:
     kind = Kind(old["kind"])
     text = old["text"]
     retry = old.get("retry")
+    if not retry:
+        return Finding(kind, Reason.UNSPECIFIED, "", text, occurrence=old.get("about", ""))
+    message, _, remedy = text.partition("; ")
     if retry == "launch":
-        return Finding(kind, Reason.TAGS_REMOVED if kind is Kind.BLOCKED else Reason.ENDED_WHILE_IDLE, "", text)
+        code = Reason.TAGS_REMOVED if kind is Kind.BLOCKED else Reason.ENDED_WHILE_IDLE
+        return Finding(kind, code, "", message, remedy)
     if retry == "resize":
-        return Finding(kind, Reason.CAPACITY_SUSPENDED, text.partition(" is suspended")[0], text)
-    if retry:
-        return Finding(kind, Reason.WRITE_REFUSED, "", text, occurrence=retry)
-    return Finding(kind, Reason.UNSPECIFIED, "", text, occurrence=old.get("about", ""))
+        return Finding(kind, Reason.CAPACITY_SUSPENDED, text.partition(" is suspended")[0], message, remedy)
+    return Finding(kind, Reason.WRITE_REFUSED, "", message, remedy, occurrence=retry)
 
 
 def _cluster(launch: Json, role: Role) -> Cluster:

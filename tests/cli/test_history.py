@@ -120,3 +120,10 @@ def test_a_damaged_history_log_is_named_and_stops_no_work(world):
         store.append_history("nightly", "torn", "{")
     result = world.cli("history", "nightly")
     assert (result.code, "history entry torn is damaged" in result.err, world.once().code) == (1, True, 0)
+
+
+def test_the_same_action_twice_at_one_instant_is_listed_twice(world):
+    world.sim.fail_steps("work")
+    world.apply(job())
+    assert [world.cli("resolve", "nightly", "--skip").code for _ in range(2)] == [0, 0]
+    assert [each["action"] for each in history(world, "nightly")["actions"]][-2:] == ["resolved", "resolved"]

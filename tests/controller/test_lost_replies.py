@@ -6,6 +6,7 @@ import pytest
 
 from emr_reconciler.aws.emr import Emr
 from emr_reconciler.emr.operations import Operation
+from emr_reconciler.state.findings import Reason
 from tests.support.manifests import cluster, job, step
 
 UNANSWERED = ["lose_reply", "error_after"]
@@ -140,7 +141,7 @@ def test_a_late_twin_is_not_terminated_with_the_job_flows_cluster(world):
     world.write(cluster())
     result = world.settle(passes=20)
     world.sim.clear_faults()
-    assert "we never touch it" in result.out
+    assert (result.code, Reason.DUPLICATE_CLUSTER in world.codes("warehouse")) == (3, True)
     world.apply(cluster(lifecycle={"state": "absent"}))
     world.settle()
     assert [each.state for each in world.clusters] == ["WAITING", "TERMINATED"]

@@ -185,7 +185,7 @@ def test_adding_a_stage_to_an_mrjob_that_succeeded_does_not_run_it_again(world):
 def test_raising_the_timeout_of_a_step_that_timed_out_is_an_edit(world, kind):
     world.sim.step_seconds("work", 900)
     world.write(kind("etl", steps=[step("work", timeout="2m")]))
-    assert "edit it, or run" in world.settle(passes=6).out
+    assert "edit it or run" in world.settle(passes=6).out
     world.write(kind("etl", steps=[step("work", timeout="2h")]))
     assert world.settle(passes=8).code == 0
 

@@ -47,8 +47,8 @@ def report_outcome(ctx: Context, move: InProgress | Done | NeedsOperator) -> Con
         if run.partly_done:
             remedy = f"some steps had succeeded, so only {ctx.retry_command} runs it all again"
         else:
-            remedy = f"edit it, or run {ctx.retry_command}"
-        remedy += f". {ctx.skip_command} accepts the failure"
+            remedy = f"to try again, edit it or run {ctx.retry_command}"
+        remedy += f". To accept the failure, run {ctx.skip_command}"
         yield Finding(Kind.FAILED, Reason.RUN_FAILED, run.name, run.reason, remedy, run.occurrence)
 
 

@@ -126,5 +126,5 @@ def _stuck(ctx: Context, run: Run) -> Finding:
         remedy = f"{ctx.retry_command} sends it, and {ctx.skip_command} takes it as done"
         return Finding(Kind.HELD, Reason.RUN_MAY_HAVE_HAPPENED, run.name, message, remedy, run.occurrence)
     message = f"{run.label} failed: {run.reason}"
-    remedy = f"edit it, or run {ctx.retry_command}. {ctx.skip_command} goes on without it"
+    remedy = f"to try again, edit it or run {ctx.retry_command}. To go on without it, run {ctx.skip_command}"
     return Finding(Kind.FAILED, Reason.RUN_FAILED, run.name, message, remedy, run.occurrence)
