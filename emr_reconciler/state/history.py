@@ -1,5 +1,6 @@
 """What a record no longer needs for planning. The ledger appends it to a log beside the records."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
@@ -34,7 +35,8 @@ def merged(batches: Iterable[HistoryBatch]) -> HistoryBatch:
         clusters |= {(cluster.token, cluster.sent_at): cluster for cluster in batch.clusters}
         events |= Counter(batch.events)
     return HistoryBatch(
-        tuple(sorted(runs.values(), key=lambda run: run.sent_at)),
+        # Steps that were sent together can be in different batches, so they go by when they started.
+        tuple(sorted(runs.values(), key=lambda run: (run.sent_at, run.started_at or math.inf))),
         tuple(sorted(clusters.values(), key=lambda cluster: cluster.sent_at)),
         tuple(sorted(events.elements(), key=lambda event: event.at)),
     )

@@ -64,11 +64,11 @@ def test_no_ledger_no_such_name_and_no_past_are_each_explained(world):
 
 def test_every_attempt_is_listed(world):
     world.sim.fail_steps("load", times=2)
-    world.write(cluster(steps=[step("load", retries=2)]))
+    world.write(cluster(steps=[step("create"), step("load", retries=2)]))
     world.settle(passes=8)
     listed = [(each["attempt"], each["outcome"], each["stepId"]) for each in history(world, "warehouse")["steps"]]
     ids = [each.id for each in world.cluster.steps]
-    assert listed == [(1, "failed", ids[0]), (2, "failed", ids[1]), (3, "succeeded", ids[2])]
+    assert listed == [(1, "succeeded", ids[0]), (1, "failed", ids[1]), (2, "failed", ids[2]), (3, "succeeded", ids[3])]
 
 
 def run_hourly(world, hours):

@@ -77,7 +77,7 @@ def test_work_that_cannot_be_established_is_held_for_resolve(world, kind, operat
     world.write(kind("etl", steps=[step("a")]))
     result = world.settle(passes=8)
     assert (result.code, world.sim.count(operation)) == (3, 1)
-    assert "may have run" in result.out
+    assert Reason.RUN_MAY_HAVE_HAPPENED in world.codes("etl")
     world.apply(kind("etl", steps=[step("a", "an edit is no verdict")]))
     assert world.sim.count(operation) == 1
     world.cli("resolve", "etl", verdict)

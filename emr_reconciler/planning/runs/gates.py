@@ -28,7 +28,8 @@ def _application_missing(ctx: Context, step: Step) -> Finding | None:
     if not needed or needed == "Hadoop" or not installed or needed.lower() in installed.split(", "):
         return None
     message = f"step {step.name!r} needs {needed}, which {ctx.cluster_id} was launched without"
-    return Finding(Kind.BLOCKED, Reason.APPLICATION_MISSING, step.name, message)
+    remedy = "remove the step, or let `lifecycle.replace: recreate` launch a cluster that has it"
+    return Finding(Kind.BLOCKED, Reason.APPLICATION_MISSING, step.name, message, remedy)
 
 
 def _slot_unknown(ctx: Context, step: Step) -> Finding | None:
