@@ -75,7 +75,7 @@ class _Watched(awsrequest.AWSConnection):  # type: ignore[misc]
     def connect(self) -> None:
         """botocore connects only after `before-send`, but no byte of the request goes until this has returned."""
         request = _request.get()
-        # As opposed to a connection that fetches credentials.
+        # The same call can also open a connection to fetch credentials.
         is_for_the_request = request is not None and request.stage is not _Stage.SIGNING
         if is_for_the_request:
             _go_on_to(_Stage.CONNECTING)

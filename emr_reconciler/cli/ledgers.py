@@ -46,7 +46,6 @@ def existing_ledger(state: str | None, owner: str) -> Iterator[Ledger]:
 
 def records_for_masking(location: str | None, owner: str, aws: "Aws") -> dict[str, Record]:
     """Without a ledger more is masked, so its absence stops nothing."""
-
     with closing(open_store(location, owner, aws)) as store:
         ledger = Ledger(store)
         try:

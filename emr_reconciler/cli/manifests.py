@@ -31,7 +31,6 @@ def _collector_paused() -> Iterator[None]:
 
 @_collector_paused()
 def load(source: str, ref: str | None, path: str | None, max_instances: int | None = None) -> Snapshot:
-
     opened = open_source(source, ref=ref, path=path)
     with nullcontext() if isinstance(opened, DirectorySource) else spinner(lambda: f"Fetching {opened.label}"):
         tree = opened.fetch()

@@ -31,7 +31,6 @@ class NamingVariables(TyperCommand):
 
 def duration(flag: str, help: str, zero: bool = False) -> Any:
     def parse(text: str) -> float:
-
         try:
             seconds = parse_duration(text)
         except ValueError as error:

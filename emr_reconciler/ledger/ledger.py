@@ -135,9 +135,8 @@ class Ledger:
             try:
                 log.append(_BATCH.validate_json(body))
             except ValueError:
-                raise unusable(
-                    self.store.location, f"its history entry {key} is damaged", "restore or delete it"
-                ) from None
+                cause = f"its history entry {key} is damaged"
+                raise unusable(self.store.location, cause, "restore or delete that entry") from None
         return record.history(log)
 
     def _append_history(self, record: Record) -> Record:
@@ -169,10 +168,12 @@ class Ledger:
         with suppress(ValueError):
             if (current := adapter.validate_json(stored.body)).format == FORMAT:
                 return current
-        with suppress(ValueError, KeyError, TypeError):
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
             document = json.loads(stored.body)
             if document["format"] == 1:
-                return from_format_1(document)
+                # Converting checks no types, so the result is validated like any stored document.
+                converted = adapter.dump_json(from_format_1(document), warnings=False)
+                return adapter.validate_json(converted)
             if document["format"] > FORMAT:
                 raise StoreError(
                     f"the ledger {self.store.location} was written by a newer emr-reconciler; upgrade this one"

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from emr_reconciler.state.findings import Reason
 from tests.support.rig import Crash
 from tests.support.world import quick_session
 
@@ -124,8 +125,17 @@ def test_a_record_that_is_lost_afterwards_gets_its_old_clusters_back(world, reco
     assert_the_work_goes_on(world)
 
 
-def test_so_does_one_that_was_damaged_before(world, recording):
-    world.rewrite("jobflows/warehouse", lambda body: body[:40])
+DAMAGE = {
+    "cut short": lambda body: body[:40],
+    "text for a map": lambda body: json.dumps(json.loads(body) | {"baseline": "gone"}),
+    "text for a number": lambda body: json.dumps(json.loads(body) | {"checked_at": "never"}),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_so_does_one_that_was_damaged_before(world, recording, damage):
+    world.rewrite("jobflows/warehouse", damage)
+    assert world.codes("warehouse") == [Reason.RECORD_LOST]
     assert_the_work_goes_on(world)
 
 

@@ -25,7 +25,6 @@ def demo(
     Example:
       emr-reconciler demo
     """
-
     with ExitStack() as stack:
         with spinner(lambda: "Starting a simulated EMR"):
             folder = stack.enter_context(sandbox())

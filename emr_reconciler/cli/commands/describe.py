@@ -68,7 +68,6 @@ def describe(
       emr-reconciler describe --state FAILED --created-after 2027-01-01
       emr-reconciler describe > emr.json && emr-reconciler plan manifests/ --observed emr.json
     """
-
     filters = Filters(_split(ids), _old_states(_split(states)), created_after, created_before)
     if created_after is not None and created_before is not None and created_after > created_before:
         raise typer.BadParameter("it is later than --created-before", param_hint="--created-after")
@@ -96,7 +95,6 @@ def _split(values: list[str] | None) -> list[str]:
 
 
 def _old_states(given: list[str]) -> list[str]:
-
     states = [state.upper().replace("-", "_") for state in given]
     for typed, state in zip(given, states, strict=True):
         if state not in STATES:

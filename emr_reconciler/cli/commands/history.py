@@ -20,7 +20,6 @@ def history(name: NameArgument, output: Output = Format.TEXT, state: State = Non
     Example:
       emr-reconciler history nightly
     """
-
     with existing_ledger(state, owner) as ledger:
         record = ledger.named(name)
         past = History.of(ledger.history(record), SystemClock().now())
@@ -31,7 +30,6 @@ def history(name: NameArgument, output: Output = Format.TEXT, state: State = Non
 
 
 def _lines(past: History) -> list[Text]:
-
     actions: list[dict[str, Cell]] = [
         {"TIME": iso(event.at), "ACTION": word(event.kind), "REVISION": event.revision[:8], "DETAIL": event.text}
         for event in past.actions
@@ -45,7 +43,6 @@ def _lines(past: History) -> list[Text]:
 
 
 def _row(run: Row, subject: dict[str, Cell]) -> dict[str, Cell]:
-
     return {
         "SENT": iso(run.sent_at),
         **subject,
@@ -61,6 +58,5 @@ def _row(run: Row, subject: dict[str, Cell]) -> dict[str, Cell]:
 
 def _table(rows: Sequence[dict[str, Cell]]) -> list[Text]:
     """Without the columns that are empty all the way down."""
-
     header = [title for title in rows[0] if any(row[title] for row in rows)]
     return columns(header, [[row[title] or "-" for title in header] for row in rows])

@@ -58,7 +58,6 @@ def import_(
       emr-reconciler import launcher.yaml --select us-east-1
       emr-reconciler import --all --out manifests/
     """
-
     if every and out and not (what or select or name):
         raise typer.Exit(_import_region(out, state, owner, quota_scale))
     if every or out or not what:
@@ -105,7 +104,6 @@ def _references(aws: "Aws", state: str | None, owner: str) -> "References":
 
 
 def _file(file: Path, select: str | None, name: str | None) -> Imported:
-
     documents = input_file.read_documents(file)
     region = None
     if mrjob_options.is_conf(documents):
@@ -122,7 +120,6 @@ def _file(file: Path, select: str | None, name: str | None) -> Imported:
 
 
 def _import_region(folder: Path, state: str | None, owner: str, quota_scale: float) -> Exit:
-
     from emr_reconciler.aws.emr import Emr
     from emr_reconciler.aws.session import Aws
     from emr_reconciler.importers.from_region import RegionImport

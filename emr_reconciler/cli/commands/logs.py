@@ -44,7 +44,6 @@ def logs(
       emr-reconciler logs nightly
       emr-reconciler logs warehouse --step load --raw | less
     """
-
     with existing_ledger(state, owner) as ledger:
         assert ledger.head
         record = ledger.named(name)
@@ -76,7 +75,6 @@ def _stream(blocks: Iterable[str]) -> None:
 
 
 def _document(subject: Incident | None, diagnosis: Diagnosis) -> Json:
-
     scrub = Scrubber().text
     incident = subject and {
         "step": subject.step,
@@ -97,7 +95,6 @@ def _document(subject: Incident | None, diagnosis: Diagnosis) -> Json:
 
 
 def _lines(name: str, subject: Incident, diagnosis: Diagnosis) -> list[Text]:
-
     def fact(label: str, text: str, style: str = "") -> list[Text]:
         return [Text.assemble((f"{label + ':':<9}", "dim"), " ", plain(text, style))] if text else []
 

@@ -56,7 +56,6 @@ def plan(
       emr-reconciler plan manifests/ --output markdown
       emr-reconciler plan manifests/ --observed emr.json
     """
-
     settings = Settings(
         owner=owner,
         prune=prune,
@@ -74,7 +73,6 @@ def plan(
 
 
 def _against_emr(source: Source, settings: Settings, state: str | None) -> Preview:
-
     from emr_reconciler.aws.session import Aws
     from emr_reconciler.controller.reconciler import Reconciler
 
@@ -95,7 +93,6 @@ def _against_emr(source: Source, settings: Settings, state: str | None) -> Previ
 
 
 def _against_file(source: Source, settings: Settings, state: str | None, file: Path) -> Preview:
-
     with spinner(lambda: f"Comparing with {file}"):
         flows = read_job_flows(file)
         snapshot = loader_for(settings).load(source.fetch())
@@ -113,7 +110,6 @@ def _against_file(source: Source, settings: Settings, state: str | None, file: P
 
 def _saved_records(state: str | None, owner: str) -> tuple[dict[str, Record] | None, list[str]]:
     """And a note, if a ledger was named and cannot be used."""
-
     if not state:
         return None, []
     if state.startswith("s3://"):

@@ -86,7 +86,6 @@ def reconcile(
       emr-reconciler reconcile manifests/ --wait
       emr-reconciler reconcile git@example.com:data/emr.git --path prod --prune --listen 8080
     """
-
     configure_logs()
     if listen and (once or wait):
         raise typer.BadParameter("--listen is for the daemon; with --once or --wait, use --metrics-file")
@@ -129,7 +128,6 @@ def _open(
     source: str, ref: str | None, path: str | None, signers: Path | None, state: str | None, owner: str
 ) -> "Source":
     """A missing path is taken for a typo, unless the ledger serves it. Then a disk may be unmounted."""
-
     opening = partial(open_source, source, ref=ref, path=path, allowed_signers=signers)
     try:
         return opening()

@@ -36,7 +36,6 @@ def resolve(
     Example:
       emr-reconciler resolve warehouse --retry
     """
-
     if retry == skip:
         raise typer.BadParameter("give exactly one of --retry and --skip")
     resolution = Resolution.RETRY if retry else Resolution.SKIP
@@ -90,7 +89,6 @@ def approve(
 
 def _settle_dispute(ledger: Ledger, digest: str, waiting: list[Record]) -> bool:
     """Whether the digest is that of another ledger's claim on our ids."""
-
     head = ledger.head
     now = SystemClock().now()
     assert head
@@ -110,7 +108,6 @@ def _settle_dispute(ledger: Ledger, digest: str, waiting: list[Record]) -> bool:
 
 
 def _despite_conflicts(ledger: Ledger, change: Callable[[Ledger], None]) -> None:
-
     if ledger.needs_migration:  # our write would stop a controller of the earlier release in mid-pass
         try:
             ledger.store.acquire("a command that is upgrading the ledger")

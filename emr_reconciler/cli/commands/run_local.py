@@ -52,7 +52,6 @@ def run_local(
     Example:
       emr-reconciler run-local manifests/ --name word-count --input README.md
     """
-
     if not all("=" in setting for setting in settings or ()):
         raise typer.BadParameter("write NAME=VALUE, as in slot.date=2027-01-04", param_hint="--set")
     manifest = load_one(source, ref, path, name)

@@ -31,7 +31,6 @@ def simulator(
     Example:
       emr-reconciler simulator --port 4599
     """
-
     service = Simulator(timings=Timings().scaled(1 / speed), quotas=quotas)
     service.latency = latency / 1000
     with ExitStack() as stack:

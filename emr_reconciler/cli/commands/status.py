@@ -27,7 +27,6 @@ def status(
     Example:
       emr-reconciler status --output json
     """
-
     with existing_ledger(state, owner) as ledger:
         assert ledger.head
         head = ledger.head

@@ -54,7 +54,6 @@ def render(
     Example:
       emr-reconciler render manifests/ --name warehouse
     """
-
     manifest = load_one(source, ref, path, name)
 
     def lookup(placeholder: str) -> str | None:
@@ -72,7 +71,6 @@ def schema() -> None:
     Example:
       emr-reconciler schema > manifests/.schema.json
     """
-
     print(json.dumps(manifest_schema(), indent=1))
 
 
