@@ -24,6 +24,8 @@ class SharedClock(ManualClock):
     def now(self):
         return self.instant.value
 
+    monotonic = wall = now
+
     def advance(self, seconds):
         self.instant.value += seconds
 
