@@ -117,7 +117,7 @@ def test_the_record_stays_bounded(world, kind):
         peaks.append(max(sizes))
     reconciler.ledger.store.close()
     assert world.sim.count("RunJobFlow" if kind is job else "AddJobFlowSteps") == 164
-    assert peaks[2] <= peaks[1] + 50 < 40_000
+    assert peaks[2] <= peaks[1] + 50 < 30_000
 
 
 @pytest.mark.parametrize("kind", [job, cluster])
