@@ -1,4 +1,4 @@
-"""What every user of S3 needs: its addresses, and its errors in words."""
+"""S3 addresses, and S3's errors in words for the ledger and for `logs`."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager

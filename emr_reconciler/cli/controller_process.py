@@ -125,7 +125,8 @@ def _run_passes(reconciler: Reconciler, wait: bool, stop: Stop, monitor: Monitor
             _raise_if_the_holder_is_stalled(reconciler, taken)
         who = f"the lock is held by {taken}" if isinstance(taken, LockTaken) else "another controller is at work"
         status = f"emr-reconciler status {ledger_flags}".rstrip()
-        print(f"Nothing more done{', nor waited for' * wait}: {who}. `{status}` shows how it is going.")
+        outcome = "Nothing more done, nor waited for" if wait else "Nothing more done"
+        print(f"{outcome}: {who}. `{status}` shows how it is going.")
         return Exit.FINE
     except AwsError:
         _print_writes(reconciler.result())

@@ -14,7 +14,7 @@ from emr_reconciler.emr.ownership import Marker, Ownership
 from emr_reconciler.emr.states import LIVE_STATES
 from emr_reconciler.manifest.step_types import COMMAND_RUNNER
 from emr_reconciler.redaction.secret_forms import MASK
-from emr_reconciler.state.record import Record
+from emr_reconciler.state.record import Record, records_that_ran
 
 ENDED_WINDOW = 14 * 86_400
 LIVE_WINDOW = 61 * 86_400
@@ -92,12 +92,7 @@ class Describer:
         return self.secrets.redactor.knowing(configured).data(flow)
 
     def _knows_secrets(self, seen: Observed, cluster: ObservedCluster) -> bool:
-        # By id, since a released cluster has lost its tags, and a clone has those of another.
-        holders = [
-            record
-            for record in self.records.values()
-            if record.declared and any(own.id == cluster.id for own in record.own_clusters)
-        ]
+        holders = records_that_ran(cluster.id, self.records.values())
         if not holders:
             return not (Ownership.read(cluster.tags) or any(Marker.read(step.name) for step in seen.steps))
         try:

@@ -20,7 +20,7 @@ from emr_reconciler.importers.foreign_placeholders import WITHHELD
 from emr_reconciler.manifest.step_types import COMMAND_RUNNER
 from emr_reconciler.placeholders import PLACEHOLDER, SECRET, map_text
 from emr_reconciler.redaction.secret_forms import MASK, SHORTEST
-from emr_reconciler.state.record import Record
+from emr_reconciler.state.record import Record, records_that_ran
 from emr_reconciler.text import camel
 
 # The fields of a request in which a manifest can use a secret.
@@ -36,8 +36,7 @@ class References:
         assert seen.cluster
         ownership = Ownership.read(seen.cluster.tags)
         records = self.records(ownership.owner if ownership else None).values()
-        # By id, since a released cluster has lost its tags, and a clone has those of another.
-        holders = [each for each in records if each.declared and _has_launch(each, seen.cluster_id)]
+        holders = records_that_ran(seen.cluster_id, records)
         if not (holders or ownership or any(Marker.read(step.name) for step in seen.steps)):
             return request
         values = None
@@ -54,10 +53,6 @@ class References:
         if restorer.withheld:
             notes.append(f"withheld every value that could be a secret, since {advice}")
         return restored
-
-
-def _has_launch(record: Record, cluster_id: str) -> bool:
-    return any(cluster.id == cluster_id for cluster in record.own_clusters)
 
 
 def _as_launched(records: list[Record], cluster_id: str) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""What planning rules produce. A rule is a generator of conclusions, and a Decision sorts them by what they are."""
+"""What planning rules produce. A rule is a generator of conclusions, and a Decision groups them by type."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -99,11 +99,11 @@ class Decision:
         uncovered = [each for each in self.conclusions if isinstance(each, Change)]
         return uncovered + [change for action in self.wanted_actions for change in action.changes]
 
-    @property
+    @cached_property
     def facts(self) -> list[Fact]:
         return [each for each in self.conclusions if isinstance(each, Fact)]
 
-    @property
+    @cached_property
     def follow_ups(self) -> set[FollowUp]:
         return {each for each in self.conclusions if isinstance(each, FollowUp)}
 

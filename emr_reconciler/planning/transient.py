@@ -8,7 +8,7 @@ from emr_reconciler.planning.context import Context
 from emr_reconciler.planning.decision import Conclusions, Decision
 from emr_reconciler.planning.diff import settings
 from emr_reconciler.planning.runs import jobs, steps
-from emr_reconciler.planning.runs.queue import step_queue
+from emr_reconciler.planning.runs.queue import StepQueue, step_queue
 from emr_reconciler.planning.runs.retry import Start
 from emr_reconciler.state.findings import Finding, Kind, Reason
 
@@ -21,11 +21,12 @@ def converge(ctx: Context) -> Conclusions:
     elif ctx.cluster.is_long_running:
         yield from _wind_down(ctx)
     else:
-        decision = Decision.of(_run(ctx))
+        queue = step_queue(ctx)
+        decision = Decision.of(_run(ctx, queue))
         yield from decision.conclusions
         is_explained = any(finding.kind is Kind.WAITING for finding in decision.findings)
         # If keep-alive is on and we may not turn it off, the job is not on its way to an end.
-        will_end = not ctx.described.keep_alive or terminate.may_stop_keep_alive(ctx) or step_queue(ctx).has_more
+        will_end = not ctx.described.keep_alive or terminate.may_stop_keep_alive(ctx) or queue.has_more
         if will_end and not is_explained:
             yield Finding(Kind.WAITING, Reason.JOB_RUNNING, ctx.cluster_id, f"{ctx.cluster_id} is running the job")
 
@@ -50,8 +51,7 @@ def _wind_down(ctx: Context) -> Conclusions:
         yield from terminate.stop_keep_alive(ctx, "keepJobFlowAliveWhenNoSteps is now false")
 
 
-def _run(ctx: Context) -> Conclusions:
-    queue = step_queue(ctx)
+def _run(ctx: Context, queue: StepQueue) -> Conclusions:
     yield from report_progress(ctx)
     yield from settings.converge(ctx)
     yield from jobs.report_edits(ctx)

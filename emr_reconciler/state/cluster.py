@@ -148,6 +148,11 @@ class Cluster:
         return self.is_active and self.emr_state in READY_STATES
 
     @property
+    def was_seen_to_end(self) -> bool:
+        """If not, we lost sight of it, and cannot tell what became of its work."""
+        return self.ending in (Ending.TERMINATED, Ending.FAILED)
+
+    @property
     def is_long_running(self) -> bool:
         return self.purpose is Purpose.LONG_RUNNING
 

@@ -275,4 +275,13 @@ class Record:
         return replace(self, status=replace(self.status, inputs=""))
 
 
+def records_that_ran(cluster_id: str, records: Iterable[Record]) -> list[Record]:
+    """The records that know which secrets this cluster was given.
+
+    It goes by id, since a released cluster has lost its tags, and a clone has those of another.
+    """
+    declared = (record for record in records if record.declared)
+    return [record for record in declared if any(cluster.id == cluster_id for cluster in record.own_clusters)]
+
+
 _NO_TRIGGER = Trigger()

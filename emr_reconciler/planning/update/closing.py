@@ -50,7 +50,7 @@ def _closed_step_run(run: Run, cluster: Cluster) -> Run:
         return run
     if run.work is Work.RESIZE_STEP:
         return run.advance(RunState.NOT_STARTED, Cause.CLUSTER_ENDED)
-    if cluster.ending not in (Ending.TERMINATED, Ending.FAILED):
+    if not cluster.was_seen_to_end:
         return run.advance(RunState.UNKNOWN, Cause.CLUSTER_LOST, cluster.reason)
     if run.started_at:
         run = replace(run, ended_at=cluster.ended_at)

@@ -116,7 +116,7 @@ def _as_described(ctx: Context) -> Cluster:
 
 
 def _steps_may_have_changed(ctx: Context) -> bool:
-    """ListSteps has the smallest quota, so it is called only when it can tell us something."""
+    """EMR allows one ListSteps in two seconds, so it is called only when it can tell us something."""
     if ctx.cluster.cursor.unread:
         return True
     for run in ctx.record.step_runs_on(ctx.cluster):

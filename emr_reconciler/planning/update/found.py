@@ -16,7 +16,7 @@ from emr_reconciler.state.run import RunState, deciding_attempt
 
 class Recognised(NamedTuple):
     record: Record
-    is_news: bool  # the ledger wrote this cluster's token and should have known it, so it is lost or stale
+    is_news: bool  # the record never sent this token, so the ledger was lost or is an old copy
 
 
 def recognise(record: Record, described: ObservedCluster, tags: Ownership, now: float, revision: str) -> Recognised:
@@ -76,8 +76,9 @@ def take_back(ctx: Context, cluster: Cluster) -> Record:
     record = record.with_new_cluster(cluster)
     if cluster.run_key:
         earlier = deciding_attempt(record.job_attempts(cluster.run_key))
-        is_a_retry = earlier is not None and not earlier.is_hold and earlier.state is not RunState.NOT_STARTED
-        attempt = earlier.attempt + 1 if earlier and is_a_retry else 1
+        attempt = 1
+        if earlier and not earlier.is_hold and earlier.state is not RunState.NOT_STARTED:
+            attempt = earlier.attempt + 1
         record = record.with_runs([new_job_run(record, cluster, RunState.PENDING, attempt)])
     text = f"took {cluster.id} back from its tags; the ledger had no record of it"
     return record.with_events(ctx.event(EventKind.RECOVERED, text))
@@ -110,8 +111,6 @@ def _bind(record: Record, sent: Cluster, cluster_id: str) -> Record:
     job = record.job_run_on(cluster)
     if job is None:
         return record
-    if not job.can_become(RunState.PENDING):
-        return record.with_runs([new_job_run(record, cluster, RunState.PENDING, job.attempt + 1)])
     return record.with_runs([replace(job.advance(RunState.PENDING), ended_at=None, resolution=None)])
 
 

@@ -62,7 +62,7 @@ def ended_job_run(ctx: Context, job: Run) -> Run:
         return job.advance(RunState.SUCCEEDED)
     if unknown:
         return job.advance(RunState.UNKNOWN, unknown.cause if not unknown.is_hold else Cause.NOT_LISTED, unknown.reason)
-    if cluster.ending not in (Ending.TERMINATED, Ending.FAILED):
+    if not cluster.was_seen_to_end:
         return job.advance(RunState.UNKNOWN, Cause.CLUSTER_LOST, cluster.reason)
     if all(run.state is RunState.NOT_STARTED for run in work):
         return job.advance(RunState.NOT_STARTED, Cause.CLUSTER_ENDED, cluster.reason)
