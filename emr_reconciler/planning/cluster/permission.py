@@ -39,10 +39,10 @@ def is_being_replaced(ctx: Context) -> bool:
 
 
 def obstacle_to_replacing(ctx: Context) -> Finding | None:
-    return lacks_approval(ctx) or is_protected(ctx, "replace it (protect the new one once it is up)")
+    return approval_obstacle(ctx) or protection_obstacle(ctx, "replace it (protect the new one once it is up)")
 
 
-def lacks_approval(ctx: Context) -> Finding | None:
+def approval_obstacle(ctx: Context) -> Finding | None:
     guard = ctx.guard
     id = ctx.cluster_id
     if guard.approval:
@@ -53,7 +53,7 @@ def lacks_approval(ctx: Context) -> Finding | None:
     return None
 
 
-def is_protected(ctx: Context, goal: str = "end it") -> Finding | None:
+def protection_obstacle(ctx: Context, goal: str = "end it") -> Finding | None:
     """Protection is lifted only by a manifest that says so, in a write of its own that comes first."""
     protected = declared_protection(ctx)
     if protected is None:

@@ -28,7 +28,7 @@ def absent(ctx: Context) -> Conclusions:
     if not ctx.cluster.is_active:
         return
     yield from settings.converge_switch(ctx, PROTECTION)
-    if obstacle := permission.is_protected(ctx):
+    if obstacle := permission.protection_obstacle(ctx):
         yield obstacle
     else:
         yield from _drain_and_terminate(ctx, "lifecycle.state is absent")
@@ -84,8 +84,8 @@ def may_stop_keep_alive(ctx: Context) -> bool:
 
 def _obstacle_to_stopping_keep_alive(ctx: Context) -> Finding | None:
     if ctx.cluster.is_long_running:
-        return permission.lacks_approval(ctx) or permission.is_protected(ctx)
-    return permission.is_protected(ctx)
+        return permission.approval_obstacle(ctx) or permission.protection_obstacle(ctx)
+    return permission.protection_obstacle(ctx)
 
 
 def _why_not_pruned(ctx: Context) -> Finding:
@@ -106,7 +106,7 @@ def _why_not_pruned(ctx: Context) -> Finding:
 def _prune(ctx: Context) -> Conclusions:
     wait = ctx.wait(WaitKind.REMOVAL_GRACE)
     yield wait
-    if obstacle := permission.lacks_approval(ctx) or permission.is_protected(ctx):
+    if obstacle := permission.approval_obstacle(ctx) or permission.protection_obstacle(ctx):
         yield obstacle
     elif until := _end_of_grace(ctx, wait):
         message = f"{ctx.cluster_id} is running without a manifest, and is pruned at {iso(until)} unless it comes back"
